@@ -1,0 +1,83 @@
+// Package farm describes a farm: its fleets, and the queues that use them.
+package farm
+
+import (
+	"slices"
+
+	"github.com/croft/croft/internal/core/gpu"
+	"github.com/croft/croft/internal/core/refuse"
+	"github.com/croft/croft/internal/core/unit"
+)
+
+// Sharing says how a fleet's cards may be divided.
+type Sharing string
+
+// The ways of sharing. Without sharing, a task that asks for part of a card gets all of it.
+const (
+	ShareMemory Sharing = "memory"
+	ShareNone   Sharing = "none"
+)
+
+// Local is the backend of the machine that the server runs on.
+const Local = "local"
+
+// DefaultQueue takes the jobs that name no queue. A farm without it uses its first queue.
+const DefaultQueue = "default"
+
+// Farm is the value of farm.yaml.
+type Farm struct {
+	Fleets []Fleet `json:"fleets"`
+	Queues []Queue `json:"queues"`
+}
+
+// Fleet is one source of capacity. Zero amounts are discovered.
+type Fleet struct {
+	Name    string `json:"name"`
+	Backend string `json:"backend"`
+	// Declared is set when Cards, even if empty, stands in for discovery.
+	Declared bool       `json:"declared,omitempty"`
+	Cards    []gpu.Card `json:"cards,omitempty"`
+	// Devices lists the discovered cards to use, by index or UUID, most preferred first. Empty means all.
+	Devices []string   `json:"devices,omitempty"`
+	CPUs    unit.CPUs  `json:"cpus,omitempty"`
+	Memory  unit.Bytes `json:"memory_bytes,omitempty"`
+	Sharing Sharing    `json:"sharing"`
+}
+
+// Queue is where jobs wait.
+type Queue struct {
+	Name string `json:"name"`
+	// Fleets are tried in this order.
+	Fleets []string `json:"fleets"`
+}
+
+// Default is the farm that needs no set-up: one queue over this machine.
+func Default() Farm {
+	return Farm{
+		Fleets: []Fleet{{Name: Local, Backend: Local, Sharing: ShareMemory}},
+		Queues: []Queue{{Name: DefaultQueue, Fleets: []string{Local}}},
+	}
+}
+
+// Route returns a job's queue and the fleets it may use, given the names it asked for, if any.
+func (f Farm) Route(queue, fleet string) (Queue, error) {
+	names := make([]string, len(f.Queues))
+	for i, q := range f.Queues {
+		names[i] = q.Name
+	}
+	at := slices.Index(names, queue)
+	if queue == "" && len(names) > 0 {
+		at = max(0, slices.Index(names, DefaultQueue))
+	}
+	if at < 0 {
+		return Queue{}, refuse.Errorf("the farm has no queue %q%s", queue, refuse.Hint(queue, names))
+	}
+	q := f.Queues[at]
+	if fleet == "" {
+		return q, nil
+	}
+	if !slices.Contains(q.Fleets, fleet) {
+		return Queue{}, refuse.Errorf("queue %q has no fleet %q%s", q.Name, fleet, refuse.Hint(fleet, q.Fleets))
+	}
+	return Queue{Name: q.Name, Fleets: []string{fleet}}, nil
+}

@@ -1,0 +1,77 @@
+package job
+
+import "strconv"
+
+// MaxTasks is the most tasks that one job may have.
+const MaxTasks = 1_000_000
+
+// Space is a step's parameter space: the product of its axes, the last varying
+// fastest. It is indexed, never expanded. The zero Space has one task.
+type Space struct {
+	Axes []Axis `json:"axes,omitempty"`
+}
+
+// Axis is one parameter and its values: a list, or else a range of integers.
+type Axis struct {
+	Name   string `json:"name"`
+	Values []Text `json:"values,omitempty"`
+	Range  Range  `json:"range,omitzero"`
+}
+
+// Range is Count integers from First, Step apart.
+type Range struct {
+	First int64 `json:"first"`
+	Step  int64 `json:"step"`
+	Count int   `json:"count"`
+}
+
+// Param is one parameter of one task.
+type Param struct {
+	Name  string `json:"name"`
+	Value Text   `json:"value"`
+}
+
+// Len counts the axis's values.
+func (a Axis) Len() int {
+	if len(a.Values) > 0 {
+		return len(a.Values)
+	}
+	return max(0, a.Range.Count)
+}
+
+// At returns the axis's value number i.
+func (a Axis) At(i int) Text {
+	if len(a.Values) > 0 {
+		return a.Values[i]
+	}
+	return Text(strconv.FormatInt(a.Range.First+int64(i)*a.Range.Step, 10))
+}
+
+// Len counts the tasks. Past the limit it gives MaxTasks+1, so it cannot overflow.
+func (s Space) Len() int {
+	total := 1
+	for _, axis := range s.Axes {
+		total = min(total*min(axis.Len(), MaxTasks+1), MaxTasks+1)
+	}
+	return total
+}
+
+// At returns the parameters of one task, which must be below Len.
+func (s Space) At(task int) []Param {
+	params := make([]Param, len(s.Axes))
+	for i := len(s.Axes) - 1; i >= 0; i-- {
+		axis := s.Axes[i]
+		params[i] = Param{Name: axis.Name, Value: axis.At(task % axis.Len())}
+		task /= axis.Len()
+	}
+	return params
+}
+
+// Names lists the parameters.
+func (s Space) Names() []string {
+	names := make([]string, len(s.Axes))
+	for i, axis := range s.Axes {
+		names[i] = axis.Name
+	}
+	return names
+}
