@@ -26,6 +26,8 @@ type Card struct {
 	Memory unit.Bytes `json:"memory_bytes"`
 	// Usable is Memory less what the driver keeps for itself. Shares come out of it.
 	Usable unit.Bytes `json:"usable_memory_bytes"`
+	// Nominal is the memory that a declared card is sold with. When it is 0, Sold works that out from Memory.
+	Nominal unit.Bytes `json:"nominal_memory_bytes,omitempty"`
 	// Units counts SMs or compute units, and is 0 when unknown.
 	Units int `json:"units,omitempty"`
 	// Selector names the card in its vendor's visible-devices variable.
