@@ -1,6 +1,9 @@
 package job
 
-import "strconv"
+import (
+	"fmt"
+	"strconv"
+)
 
 // MaxTasks is the most tasks that one job may have.
 const MaxTasks = 1_000_000
@@ -23,6 +26,8 @@ type Range struct {
 	First int64 `json:"first"`
 	Step  int64 `json:"step"`
 	Count int   `json:"count"`
+	// Width, when set, pads each value with zeros to this many characters.
+	Width int `json:"width,omitempty"`
 }
 
 // Param is one parameter of one task.
@@ -44,7 +49,11 @@ func (a Axis) At(i int) Text {
 	if len(a.Values) > 0 {
 		return a.Values[i]
 	}
-	return Text(strconv.FormatInt(a.Range.First+int64(i)*a.Range.Step, 10))
+	value := a.Range.First + int64(i)*a.Range.Step
+	if a.Range.Width > 0 {
+		return Text(fmt.Sprintf("%0*d", a.Range.Width, value))
+	}
+	return Text(strconv.FormatInt(value, 10))
 }
 
 // Len counts the tasks. Past the limit it gives MaxTasks+1, so it cannot overflow.

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 )
 
@@ -47,7 +48,9 @@ type Part struct {
 	Param string `json:"param,omitempty"`
 }
 
-var placeholder = regexp.MustCompile(`\{\{ *([A-Za-z_][A-Za-z0-9_]*) *\}\}`)
+var placeholder = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\{\{ *([A-Za-z_][A-Za-z0-9_]*) *\}\}`)
+})
 
 // ParseFormat finds {{NAME}} in s for the given names. All else is literal,
 // other braces included, since commands have template languages of their own.
@@ -55,7 +58,7 @@ var placeholder = regexp.MustCompile(`\{\{ *([A-Za-z_][A-Za-z0-9_]*) *\}\}`)
 func ParseFormat(s string, names []string) (format Format, unknown []string) {
 	format = Format{}
 	done := 0
-	for _, at := range placeholder.FindAllStringSubmatchIndex(s, -1) {
+	for _, at := range placeholder().FindAllStringSubmatchIndex(s, -1) {
 		name := s[at[2]:at[3]]
 		if !slices.Contains(names, name) {
 			unknown = append(unknown, name)

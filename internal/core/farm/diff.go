@@ -1,0 +1,145 @@
+package farm
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// Diff says in lines for people what replacing old with next changes: "+" for
+// what is added, "~" for what is changed and "-" for what is removed. It is
+// empty only when the farms are equal.
+func Diff(old, next Farm) []string {
+	return append(diff("fleet", old.Fleets, next.Fleets), diff("queue", old.Queues, next.Queues)...)
+}
+
+// part is a fleet or a queue.
+type part[T any] interface {
+	name() string
+	describe() string
+	changes(next T) []string
+}
+
+func diff[T part[T]](kind string, old, next []T) []string {
+	find := func(parts []T, name string) int {
+		return slices.IndexFunc(parts, func(p T) bool { return p.name() == name })
+	}
+	var lines, oldOrder, nextOrder []string
+	for _, p := range next {
+		at := find(old, p.name())
+		if at < 0 {
+			lines = append(lines, fmt.Sprintf("+ %s %s: %s", kind, p.name(), p.describe()))
+			continue
+		}
+		nextOrder = append(nextOrder, p.name())
+		for _, change := range old[at].changes(p) {
+			lines = append(lines, fmt.Sprintf("~ %s %s: %s", kind, p.name(), change))
+		}
+	}
+	for _, p := range old {
+		if find(next, p.name()) < 0 {
+			lines = append(lines, fmt.Sprintf("- %s %s", kind, p.name()))
+		} else {
+			oldOrder = append(oldOrder, p.name())
+		}
+	}
+	if !slices.Equal(oldOrder, nextOrder) {
+		lines = append(lines, fmt.Sprintf("~ order of %ss: %s -> %s", kind, list(oldOrder), list(nextOrder)))
+	}
+	return lines
+}
+
+func list(items []string) string { return strings.Join(items, ", ") }
+
+func (f Fleet) name() string { return f.Name }
+
+func (f Fleet) describe() string {
+	parts := []string{f.Backend}
+	if f.Declared && len(f.Cards) == 0 {
+		parts = append(parts, "no cards")
+	} else if f.Declared {
+		parts = append(parts, f.cards())
+	}
+	if len(f.Devices) > 0 {
+		parts = append(parts, "devices "+f.devices())
+	}
+	if f.CPUs > 0 {
+		parts = append(parts, f.CPUs.Phrase())
+	}
+	if f.Memory > 0 {
+		parts = append(parts, f.Memory.String()+" memory")
+	}
+	if f.Sharing != ShareMemory {
+		parts = append(parts, "sharing "+string(f.Sharing))
+	}
+	return list(parts)
+}
+
+func (f Fleet) changes(next Fleet) []string {
+	var lines []string
+	add := func(same bool, key, before, after string) {
+		switch {
+		case same:
+		case before == after:
+			lines = append(lines, fmt.Sprintf("%s %s, changed in detail", key, after))
+		default:
+			lines = append(lines, fmt.Sprintf("%s %s -> %s", key, before, after))
+		}
+	}
+	sameCards := f.Declared == next.Declared && (len(f.Cards)+len(next.Cards) == 0 || reflect.DeepEqual(f.Cards, next.Cards))
+	add(f.Backend == next.Backend, "backend", f.Backend, next.Backend)
+	add(sameCards, "cards", f.cards(), next.cards())
+	add(slices.Equal(f.Devices, next.Devices), "devices", f.devices(), next.devices())
+	add(f.CPUs == next.CPUs, "cpus", stated(f.CPUs), stated(next.CPUs))
+	add(f.Memory == next.Memory, "memory", stated(f.Memory), stated(next.Memory))
+	add(f.Sharing == next.Sharing, "sharing", string(f.Sharing), string(next.Sharing))
+	return lines
+}
+
+func stated[T interface {
+	~int64
+	fmt.Stringer
+}](amount T) string {
+	if amount == 0 {
+		return "discovered"
+	}
+	return amount.String()
+}
+
+func (f Fleet) devices() string {
+	if len(f.Devices) == 0 {
+		return "all"
+	}
+	return strings.Join(f.Devices, ",")
+}
+
+// cards counts each run of one model, as in "2 × A100-40GB + 1 × L4 (pretend)".
+func (f Fleet) cards() string {
+	switch {
+	case !f.Declared:
+		return "discovered"
+	case len(f.Cards) == 0:
+		return "none"
+	}
+	var runs []string
+	start := 0
+	for i, card := range f.Cards {
+		if i+1 == len(f.Cards) || f.Cards[i+1].Model != card.Model {
+			runs = append(runs, fmt.Sprintf("%d × %s", i+1-start, card.Model))
+			start = i + 1
+		}
+	}
+	return strings.Join(runs, " + ") + " (pretend)"
+}
+
+func (q Queue) name() string { return q.Name }
+
+func (q Queue) describe() string { return "fleets " + list(q.Fleets) }
+
+func (q Queue) changes(next Queue) []string {
+	if slices.Equal(q.Fleets, next.Fleets) {
+		return nil
+	}
+	return []string{q.describe() + " -> " + list(next.Fleets)}
+}
