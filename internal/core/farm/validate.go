@@ -14,10 +14,10 @@ import (
 	"github.com/croft/croft/internal/core/refuse"
 )
 
-const (
-	maxName = 63 // characters
-	maxList = 1000
-)
+// MaxParts is the most fleets, and the most queues, that a farm may have.
+const MaxParts = 1000
+
+const maxName = 63 // characters
 
 // Problem is one reason that a farm is invalid. Fleet or Queue names the part
 // at fault, if there is one, so that a reader of files can give its line.
@@ -43,8 +43,8 @@ func (f Farm) Problems() []Problem {
 		return []Problem{{Err: refuse.Errorf("the farm has no fleets; add one, as in fleets: {here: {backend: local}}")}}
 	case len(f.Queues) == 0:
 		return []Problem{{Err: refuse.Errorf("the farm has no queues; add one, as in queues: {default: {}}")}}
-	case len(f.Fleets) > maxList || len(f.Queues) > maxList:
-		return []Problem{{Err: refuse.Errorf("the farm has more than %d fleets or queues; use fewer", maxList)}}
+	case len(f.Fleets) > MaxParts || len(f.Queues) > MaxParts:
+		return []Problem{{Err: refuse.Errorf("the farm has more than %d fleets or queues; use fewer", MaxParts)}}
 	}
 	var problems []Problem
 	var names []string

@@ -15,6 +15,7 @@ import (
 const (
 	MaxName     = 128 // characters
 	MaxRetries  = 1000
+	MaxAxes     = 100           // parameters of a step
 	MaxPriority = 1_000_000_000 // either side of zero
 	MaxDuration = unit.Duration(10 * 365 * 24 * time.Hour)
 	MaxCPUs     = 1_000_000 * unit.CPU
@@ -25,7 +26,6 @@ const (
 	// maxExec is the most that Linux takes for all arguments and variables, however large the stack.
 	maxExec  = 6 << 20
 	maxPath  = 4096
-	maxAxes  = 100
 	maxList  = 10_000 // steps, environments of a step, jobs to wait for
 	maxWidth = 64
 )

@@ -202,8 +202,8 @@ func (s Space) Validate() error {
 }
 
 func (s Space) validateAxes() error {
-	if len(s.Axes) > maxAxes {
-		return refuse.Errorf("there are %s; the most is %d", unit.Count(len(s.Axes), "parameter"), maxAxes)
+	if len(s.Axes) > MaxAxes {
+		return refuse.Errorf("there are %s; the most is %d", unit.Count(len(s.Axes), "parameter"), MaxAxes)
 	}
 	for i, axis := range s.Axes {
 		if err := axis.validate(); err != nil {

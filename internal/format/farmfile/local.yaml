@@ -1,0 +1,17 @@
+# A farm of one machine: this one. Put it to use with `croft farm apply farm.yaml`.
+fleets:
+  local:
+    backend: local
+    # Its cards, CPUs and memory are discovered. To use only some of them:
+    # devices: [0, 1]
+    # cpus: 16
+    # memory: 64GB
+    #
+    # To try croft without a GPU, declare pretend cards instead of devices:
+    # cards: "A100-40GB:2"
+    #
+    # With "none", a task that asks for part of a card gets all of it.
+    sharing: memory
+queues:
+  default:
+    fleets: [local]

@@ -1,0 +1,186 @@
+// Package farmfile reads farm.yaml into a farm.Farm, and holds the files that
+// `croft farm init` writes. Every error that it returns is a refusal.
+package farmfile
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/croft/croft/internal/core/farm"
+	"github.com/croft/croft/internal/core/gpu"
+	"github.com/croft/croft/internal/core/refuse"
+	"github.com/croft/croft/internal/core/unit"
+	"github.com/croft/croft/internal/format/yamldoc"
+)
+
+// Is reports whether data is meant as a farm file: it has fleets or queues at its top level.
+func Is(data []byte) bool {
+	doc, err := yamldoc.Parse("", data)
+	if err != nil {
+		return false
+	}
+	_, fleets := doc.Root.Find("fleets")
+	_, queues := doc.Root.Find("queues")
+	// With a run key, either is a job file's slip for fleet or queue.
+	_, run := doc.Root.Find("run")
+	return (fleets || queues) && !run
+}
+
+// Read gives a valid farm, or all of the file's errors at once.
+func Read(name string, data []byte) (farm.Farm, error) {
+	doc, err := yamldoc.Parse(name, data)
+	if err != nil {
+		return farm.Farm{}, err
+	}
+	var fleets, queues []yamldoc.Pair
+	keys := yamldoc.Keys{Known: []string{"fleets", "queues"}, Unsupported: []string{"attachments"}}
+	for _, pair := range doc.Fields(doc.Root, "a farm file", keys) {
+		if pair.Key == "fleets" {
+			fleets = doc.Entries(pair.Value, "fleets")
+		} else {
+			queues = doc.Entries(pair.Value, "queues")
+		}
+	}
+	if len(fleets) == 0 && doc.Err() != nil {
+		return farm.Farm{}, doc.Err()
+	}
+	if len(fleets) > farm.MaxParts || len(queues) > farm.MaxParts {
+		doc.Errorf(doc.Root.Line, "the farm has more than %d fleets or queues; use fewer", farm.MaxParts)
+		return farm.Farm{}, doc.Err()
+	}
+
+	var f farm.Farm
+	var all []string
+	for _, entry := range fleets {
+		f.Fleets = append(f.Fleets, readFleet(doc, entry))
+		all = append(all, entry.Key)
+	}
+	for _, entry := range queues {
+		f.Queues = append(f.Queues, readQueue(doc, entry, all))
+	}
+	if len(queues) == 0 {
+		f.Queues = []farm.Queue{{Name: farm.DefaultQueue, Fleets: all}}
+	}
+	for _, problem := range f.Problems() {
+		line := doc.Root.Line
+		entries, part := fleets, problem.Fleet
+		if problem.Queue != "" {
+			entries, part = queues, problem.Queue
+		}
+		if at := slices.IndexFunc(entries, func(p yamldoc.Pair) bool { return p.Key == part }); at >= 0 {
+			line = entries[at].Line
+		}
+		doc.Errorf(line, "%v", problem.Err)
+	}
+	if err := doc.Err(); err != nil {
+		return farm.Farm{}, err
+	}
+	return f, nil
+}
+
+func readQueue(doc *yamldoc.Doc, entry yamldoc.Pair, all []string) farm.Queue {
+	queue := farm.Queue{Name: entry.Key, Fleets: slices.Clone(all)}
+	keys := yamldoc.Keys{Known: []string{"fleets"}, Unsupported: []string{"conda_channels", "budget", "spill_after"}}
+	for _, pair := range doc.Fields(entry.Value, fmt.Sprintf("queue %.64q", entry.Key), keys) {
+		if names, ok := words(doc, pair); ok {
+			queue.Fleets = names
+		}
+	}
+	return queue
+}
+
+// words reads a list, or one value with commas between its items.
+func words(doc *yamldoc.Doc, pair yamldoc.Pair) (list []string, ok bool) {
+	texts, ok := doc.Texts(pair)
+	for _, text := range texts {
+		for word := range strings.SplitSeq(text, ",") {
+			list = append(list, strings.TrimSpace(word))
+		}
+	}
+	return list, ok
+}
+
+func readFleet(doc *yamldoc.Doc, entry yamldoc.Pair) farm.Fleet {
+	fleet := farm.Fleet{Name: entry.Key, Backend: farm.Local, Sharing: farm.ShareMemory}
+	keys := yamldoc.Keys{
+		Known: []string{"backend", "cards", "devices", "cpus", "memory", "sharing"},
+		Unsupported: []string{
+			"hosts", "host", "policy", "partition", "max_workers", "context", "namespace",
+			"gpu", "idle", "region", "endpoint", "profiles",
+		},
+		Instead: map[string]string{"gpus": "cards", "mem": "memory", "ram": "memory", "type": "backend"},
+	}
+	for _, pair := range doc.Fields(entry.Value, fmt.Sprintf("fleet %.64q", entry.Key), keys) {
+		var err error
+		if pair.Key == "cards" || pair.Key == "devices" {
+			if list, ok := words(doc, pair); ok {
+				err = setList(&fleet, pair.Key, list)
+			}
+		} else if text, ok := doc.Text(pair); ok {
+			err = setValue(&fleet, pair.Key, text)
+		}
+		if err != nil {
+			doc.Errorf(pair.Line, "%v", err)
+		}
+	}
+	return fleet
+}
+
+func setList(fleet *farm.Fleet, key string, list []string) (err error) {
+	if key == "cards" {
+		fleet.Declared = true
+		if len(list) > 0 {
+			fleet.Cards, err = gpu.Declare(strings.Join(list, ","), fleet.Name)
+		}
+		return err
+	}
+	if len(list) == 0 {
+		return errors.New("devices is empty; leave it out to use every card, or write cards: [] to use none")
+	}
+	fleet.Devices = list
+	return nil
+}
+
+func setValue(fleet *farm.Fleet, key, text string) (err error) {
+	word := strings.ToLower(strings.TrimSpace(text))
+	switch key {
+	case "backend":
+		fleet.Backend = word
+		return choose(key, word, []string{farm.Local},
+			[]string{"ssh", "slurm", "kubernetes", "runpod", "lambda", "vast", "coreweave", "deadline"})
+	case "sharing":
+		if err = choose(key, word, []string{string(farm.ShareMemory), string(farm.ShareNone)}, []string{"mig"}); err == nil {
+			fleet.Sharing = farm.Sharing(word)
+		}
+	case "cpus":
+		fleet.CPUs, err = amount(key, text, unit.ParseCPUs)
+	case "memory":
+		fleet.Memory, err = amount(key, text, unit.ParseBytes)
+	}
+	return err
+}
+
+// amount refuses zero, which in a farm.Fleet means that the amount is discovered.
+func amount[T ~int64](key, text string, parse func(string) (T, error)) (T, error) {
+	value, err := parse(text)
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", key, err)
+	}
+	if value == 0 {
+		return 0, fmt.Errorf("%s is 0, so nothing could run; give more, or leave it out to discover it", key)
+	}
+	return value, nil
+}
+
+// choose refuses a word that is not among the supported ones.
+func choose(what, word string, supported, unsupported []string) error {
+	if slices.Contains(supported, word) {
+		return nil
+	}
+	if slices.Contains(unsupported, word) {
+		return refuse.Errorf("%s %q %s; use %s", what, word, yamldoc.NotSupported, strings.Join(supported, " or "))
+	}
+	return refuse.Errorf("unknown %s %.64q%s", what, word, refuse.Hint(word, supported))
+}

@@ -1,0 +1,115 @@
+package jobfile
+
+import (
+	"strings"
+
+	"github.com/croft/croft/internal/core/gpu"
+	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/unit"
+	"github.com/croft/croft/internal/format/yamldoc"
+)
+
+// Option is something said about a job, as a flag or as a key of a job file.
+type Option struct {
+	// Name is the flag's spelling, without the dashes in front.
+	Name string
+	// Arg stands for the value in help, as in "SIZE".
+	Arg   string
+	Usage string
+	// Repeats is set when each use adds to the last. Otherwise the last wins.
+	Repeats bool
+	// Retry is set when `croft retry` takes the option too.
+	Retry bool
+}
+
+type option struct {
+	Option
+	set func(d *Draft, value string) error
+}
+
+// key is the option's spelling in a job file.
+func (o Option) key() string { return strings.ReplaceAll(o.Name, "-", "_") }
+
+var table = []option{
+	{Option{Name: "name", Arg: "NAME", Usage: "name of the job (default: from the file or the command)"}, (*Draft).setName},
+	changeable("queue", "QUEUE", "queue to wait in", parseWord,
+		func(c *job.Change) **string { return &c.Queue }),
+	changeable("fleet", "FLEET", "run only on this fleet", parseWord,
+		func(c *job.Change) **string { return &c.Fleet }),
+	changeable("priority", "N", "higher starts sooner; may be negative (default 0)", parseInt,
+		func(c *job.Change) **int { return &c.Priority }),
+	changeable("retries", "N", "further attempts for each task that fails", parseInt,
+		func(c *job.Change) **int { return &c.Retries }),
+	{Option{Name: "retry-on", Arg: "CAUSES", Usage: "retry only these causes, as in lost,timeout (default: all)", Repeats: true}, (*Draft).addCauses},
+	{Option{Name: "after", Arg: "JOB", Usage: "start once this job has succeeded", Repeats: true}, (*Draft).addAfter},
+	changeable("max-parallel", "N", "most tasks to run at once", parseInt,
+		func(c *job.Change) **int { return &c.MaxParallel }),
+	changeable("max-wait", "DURATION", "fail rather than wait longer than this for a start", unit.ParseDuration,
+		func(c *job.Change) **unit.Duration { return &c.MaxWait }),
+	changeable("gpu", "SPEC", "whole cards or a share of one, as in 2, H100:8, 24GB.. or 0.5", gpu.ParseSpec,
+		func(c *job.Change) **gpu.Spec { return &c.GPU }),
+	changeable("gpu-mem", "SIZE", "only this much of one card, as in 9GB", nonzero(unit.ParseBytes, "for no GPU, set gpu to 0"),
+		func(c *job.Change) **unit.Bytes { return &c.GPUMemory }),
+	changeable("gpu-units", "N", "at least this many SMs or compute units", parseInt,
+		func(c *job.Change) **int { return &c.GPUUnits }),
+	changeable("cpus", "N", "CPUs for each task, as in 4 or 0.5", nonzero(unit.ParseCPUs, "ask for a fraction, such as 0.1"),
+		func(c *job.Change) **unit.CPUs { return &c.CPUs }),
+	changeable("memory", "SIZE", "host memory for each task, as in 16GB", unit.ParseBytes,
+		func(c *job.Change) **unit.Bytes { return &c.Memory }),
+	changeable("disk", "SIZE", "disk space for each task", unit.ParseBytes,
+		func(c *job.Change) **unit.Bytes { return &c.Disk }),
+	changeable("time", "DURATION", "time limit for each task, as in 90m or 01:30:00", unit.ParseDuration,
+		func(c *job.Change) **unit.Duration { return &c.Time }),
+	{Option{Name: "signal", Arg: "SIGNAL", Usage: "signal that asks a task to stop (default TERM)"}, (*Draft).setSignal},
+	{Option{Name: "grace", Arg: "DURATION", Usage: "time from that signal to the kill (default 30s)"}, (*Draft).setGrace},
+	{Option{Name: "env", Arg: "NAME[=VALUE]", Usage: "set a variable; NAME alone forwards yours, masked in logs", Repeats: true}, (*Draft).addEnv},
+	{Option{Name: "each", Arg: "NAME=VALUES", Usage: "a task for each value, as in lr=1e-4,3e-4 or seed=1..100; several multiply", Repeats: true}, (*Draft).addEach},
+	{Option{Name: "checkpoint", Arg: "PATH", Usage: "folder for $CROFT_CHECKPOINT_DIR (default: one that croft keeps for each task)"}, (*Draft).setCheckpoint},
+	{Option{Name: "setup", Arg: "SCRIPT", Usage: "shell script to run once an allocation; what it exports reaches the tasks"}, (*Draft).setSetup},
+}
+
+// unsupported lists the options of croft's interface that this version lacks.
+var unsupported = []string{
+	"conda", "image", "engine", "snapshot", "input", "output", "repeat", "spot", "region",
+	"cuda", "max_price", "budget", "by", "fit", "like", "config", "profile", "label",
+}
+
+// Options lists the options that are flags, in the order that help should give them.
+func Options() []Option {
+	options := make([]Option, len(table))
+	for i, o := range table {
+		options[i] = o.Option
+	}
+	return options
+}
+
+// Unsupported reports whether name, as a flag or a key, is an option of
+// croft's interface that this version lacks.
+func Unsupported(name string) bool { return yamldoc.Match(name, unsupported) != "" }
+
+func lookUp(name string) (option, bool) {
+	name = yamldoc.Fold(name)
+	for _, o := range table {
+		if yamldoc.Fold(o.Name) == name {
+			return o, true
+		}
+	}
+	return option{}, false
+}
+
+// changeable makes an option that sets one field of a job.Change, and so suits a retry.
+func changeable[T any](name, arg, usage string, parse func(string) (T, error), field func(*job.Change) **T) option {
+	return option{Option{Name: name, Arg: arg, Usage: usage, Retry: true}, func(d *Draft, text string) error {
+		value, err := parse(text)
+		if err != nil {
+			return err
+		}
+		var alone job.Change
+		*field(&alone) = &value
+		if err := alone.Validate(); err != nil {
+			return err
+		}
+		*field(&d.change) = &value
+		return nil
+	}}
+}

@@ -1,0 +1,184 @@
+package jobfile
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/unit"
+)
+
+func parseWord(text string) (string, error) { return strings.TrimSpace(text), nil }
+
+func parseInt(text string) (int, error) {
+	// Programs that write JSON often make 3 into 3.0.
+	n, err := strconv.Atoi(strings.TrimSuffix(strings.TrimSpace(text), ".0"))
+	if errors.Is(err, strconv.ErrRange) {
+		return 0, fmt.Errorf("%.64q is too large; give a smaller number", text)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("%.64q is not a whole number; write one such as 3", text)
+	}
+	return n, nil
+}
+
+// nonzero wraps the parser of an amount whose zero would silently mean something else.
+func nonzero[T ~int64](parse func(string) (T, error), advice string) func(string) (T, error) {
+	return func(text string) (T, error) {
+		value, err := parse(text)
+		if err == nil && value == 0 {
+			err = fmt.Errorf("%.64q asks for nothing; %s", text, advice)
+		}
+		return value, err
+	}
+}
+
+func (d *Draft) setName(name string) error {
+	name = strings.TrimSpace(name)
+	if err := job.CheckName(name); err != nil {
+		return err
+	}
+	d.name = name
+	return nil
+}
+
+func (d *Draft) addCauses(text string) error {
+	for word := range strings.SplitSeq(text, ",") {
+		cause, err := job.ParseCause(word)
+		if err != nil {
+			return err
+		}
+		if !slices.Contains(d.retryOn, cause) {
+			d.retryOn = append(d.retryOn, cause)
+		}
+	}
+	return nil
+}
+
+// addAfter takes one name, which may have commas in it, or ids joined by commas.
+func (d *Draft) addAfter(text string) error {
+	names := []string{text}
+	if strings.Trim(text, "0123456789, ") == "" {
+		names = strings.Split(text, ",")
+	}
+	for _, name := range names {
+		name = strings.TrimSpace(name)
+		if name == "" || strings.Trim(name, "0123456789") != "" {
+			if err := job.CheckName(name); err != nil {
+				return err
+			}
+		}
+		d.after = append(d.after, name)
+	}
+	return nil
+}
+
+func (d *Draft) setSignal(text string) error {
+	name := strings.TrimPrefix(strings.ToUpper(strings.TrimSpace(text)), "SIG")
+	if number, err := strconv.Atoi(name); err == nil {
+		portable := map[int]string{1: "HUP", 2: "INT", 3: "QUIT", 9: "KILL", 14: "ALRM", 15: "TERM"}
+		if name = portable[number]; name == "" {
+			return fmt.Errorf("%.64q is not a stop signal's number on every system; give a name: %s", text, strings.Join(job.Signals, ", "))
+		}
+	}
+	if err := (job.Stop{Signal: name}).Validate(); err != nil {
+		return err
+	}
+	d.signal = name
+	return nil
+}
+
+func (d *Draft) setGrace(text string) error {
+	grace, err := unit.ParseDuration(text)
+	if err != nil {
+		return err
+	}
+	if err := (job.Stop{Signal: defaultSignal, Grace: grace}).Validate(); err != nil {
+		return err
+	}
+	d.grace = &grace
+	return nil
+}
+
+func (d *Draft) addEnv(text string) error {
+	name, value, stated := strings.Cut(text, "=")
+	return d.addVariable(job.Variable{Name: name, Value: job.Text(value), Masked: !stated})
+}
+
+func (d *Draft) addVariable(v job.Variable) error {
+	// What follows a wrong separator, as in "TOKEN: abc", is a value, and must not be shown as part of the name.
+	if at := strings.IndexFunc(v.Name, func(r rune) bool { return r == ':' || r == '=' || unicode.IsSpace(r) }); at >= 0 {
+		return fmt.Errorf("the name that starts %.64q has a space, a colon or = in it; write NAME=value, or NAME: value in a map", v.Name[:at])
+	}
+	if err := v.Validate(); err != nil {
+		return err
+	}
+	d.env = append(d.env, v)
+	return nil
+}
+
+func (d *Draft) addEach(text string) error {
+	name, values, ok := strings.Cut(text, "=")
+	if !ok {
+		return fmt.Errorf("%.64q has no \"=\"; write NAME=a,b,c or NAME=1..100", text)
+	}
+	return d.addAxisText(strings.TrimSpace(name), values)
+}
+
+func (d *Draft) addAxisText(name, values string) error {
+	axis, err := job.ParseAxis(name, values)
+	if err != nil {
+		return err
+	}
+	p := parameter{Axis: axis}
+	if slices.ContainsFunc(axis.Values, func(v job.Text) bool { return strings.HasPrefix(string(v), " ") }) {
+		p.warning = fmt.Sprintf("a value of %s starts with a space, which is kept; remove the spaces after the commas", name)
+	} else if n := len(axis.Values); n > 0 && axis.Values[n-1] == "" {
+		p.warning = fmt.Sprintf("the last value of %s is empty; remove the last comma, or put the empty value first", name)
+	}
+	return d.addParameter(p)
+}
+
+func (d *Draft) addParameter(p parameter) error {
+	if slices.ContainsFunc(d.each, func(other parameter) bool { return other.Name == p.Name }) {
+		return fmt.Errorf("parameter %q is given twice; put its values in one list", p.Name)
+	}
+	d.each = append(d.each, p)
+	return nil
+}
+
+// setCheckpoint and setSetup take an empty value, with which a flag undoes a file's.
+func (d *Draft) setCheckpoint(path string) error {
+	if strings.Contains(path, "\x00") {
+		return errors.New("the path has a NUL byte; remove it")
+	}
+	d.checkpoint = &path
+	return nil
+}
+
+func (d *Draft) setSetup(script string) error {
+	if strings.TrimSpace(script) == "" {
+		script = ""
+	} else if err := job.CheckScript(job.Text(script)); err != nil {
+		return err
+	}
+	d.setup = &script
+	return nil
+}
+
+// crowded refuses another parameter once those held are far past a job's
+// limits, so that a small file of mixed ranges cannot take much time or memory.
+func (d *Draft) crowded() error {
+	held := 0
+	for _, p := range d.each {
+		held += len(p.Values)
+	}
+	if len(d.each) > job.MaxAxes || held > 2*job.MaxTasks {
+		return d.space().Validate()
+	}
+	return nil
+}
