@@ -1,0 +1,195 @@
+package ledger
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/lease"
+	"github.com/croft/croft/internal/core/place"
+)
+
+// WholeJob stands for an allocation's step when an engine runs all of the job's steps itself.
+const WholeJob = -1
+
+// Allocation is resources held for a job, and the tasks lent to them.
+type Allocation struct {
+	ID      int64  `json:"id"`
+	Job     job.ID `json:"job"`
+	Owner   Owner  `json:"owner"`
+	Step    int    `json:"step"`
+	Fleet   string `json:"fleet"`
+	Backend string `json:"backend"`
+	// Handle is the backend's own record, by which it finds the allocation after a restart.
+	Handle    json.RawMessage `json:"handle"`
+	Placement place.Placement `json:"placement"`
+	Opened    time.Time       `json:"opened"`
+	Closed    time.Time       `json:"closed,omitzero"`
+	// Bound is the job's Bound as it was at opening.
+	Bound time.Duration `json:"bound,omitempty"`
+
+	// Cursor is how far its journal has been read.
+	Cursor int64 `json:"cursor,omitempty"`
+	// Seq numbers its latest order, and Outbox holds those not yet acknowledged.
+	Seq    int           `json:"seq"`
+	Outbox []lease.Order `json:"outbox,omitempty"`
+	// Lent are tasks with no start record, last added to at LentAt. Running are those with no end record.
+	Lent    lease.Grants  `json:"lent,omitempty"`
+	LentAt  time.Time     `json:"lent_at"`
+	Running []lease.Start `json:"running,omitempty"`
+	// Finishing is set once it will be lent nothing more.
+	Finishing bool `json:"finishing,omitempty"`
+	// Ended counts its attempts, and Pace is how long recent ones took.
+	Ended int           `json:"ended,omitempty"`
+	Pace  time.Duration `json:"pace,omitempty"`
+	// Unprepared is set once its environments have failed a task for good.
+	Unprepared string `json:"unprepared,omitempty"`
+}
+
+const (
+	// leaseTime is the work that a lease should hold: enough to make one sync
+	// cheap, little enough to lose in a power cut or to leave unevenly shared.
+	leaseTime = time.Second
+	// leaseAge is when a lease has turned out slower than expected, and is taken back for others to share.
+	leaseAge = 2 * leaseTime
+	// leaseGrowth limits trust in a pace that was measured on few tasks.
+	leaseGrowth = 8
+)
+
+func (a *Allocation) running(task int) int {
+	return slices.IndexFunc(a.Running, func(s lease.Start) bool { return s.Task == task })
+}
+
+func (a *Allocation) order(o lease.Order) {
+	a.Seq++
+	o.Seq = a.Seq
+	a.Outbox = append(a.Outbox, o)
+	a.Finishing = a.Finishing || o.Finish
+}
+
+func (a *Allocation) revoking() bool {
+	return slices.ContainsFunc(a.Outbox, func(o lease.Order) bool { return o.Revoke })
+}
+
+// Idle reports whether it has nothing to run.
+func (a *Allocation) Idle() bool { return len(a.Lent) == 0 && len(a.Running) == 0 }
+
+// Renewable reports whether it could run a task after the one it is on.
+func (a *Allocation) Renewable() bool { return !a.Finishing || a.spare() > 0 }
+
+// spare counts lent tasks beyond the one that it is on.
+func (a *Allocation) spare() int {
+	if a.Step == WholeJob {
+		return 0
+	}
+	return max(0, a.Lent.Len()+len(a.Running)-1)
+}
+
+// Until is the latest that the task it is on can end, or zero with no time limit.
+func (a *Allocation) Until(now time.Time) time.Time {
+	switch {
+	case a.Bound == 0:
+		return time.Time{}
+	case len(a.Running) > 0:
+		return a.Running[0].At.Add(a.Bound)
+	}
+	return now.Add(a.Bound)
+}
+
+// Retire ends the allocation at its next task boundary.
+func (a *Allocation) Retire() {
+	if a.Renewable() && (!a.Finishing || !a.revoking()) {
+		a.order(lease.Order{Revoke: true, Finish: true})
+	}
+}
+
+// Yield keeps the allocation from going past its next task boundary, and ends
+// it there. Until then it can still be renewed, should the need pass.
+func (a *Allocation) Yield() {
+	switch {
+	case a.Idle():
+		a.Retire()
+	case a.spare() > 0 && !a.revoking():
+		a.order(lease.Order{Revoke: true})
+	}
+}
+
+// ReviewAt is when Renew should next look at the lease unprompted, or zero.
+func (a *Allocation) ReviewAt() time.Time {
+	if a.spare() == 0 || a.revoking() {
+		return time.Time{}
+	}
+	return a.LentAt.Add(leaseAge)
+}
+
+// Open adds an allocation to the job and lends it one task of its step, or all
+// tasks if it is for the whole job. With once it is lent no more.
+func (j *Job) Open(a *Allocation, once bool, now time.Time) {
+	a.Job, a.Owner, a.Opened = j.ID, j.Owner, now
+	j.Allocations = append(j.Allocations, a)
+	j.Fleet = a.Fleet
+	if a.Step == WholeJob {
+		j.lend(a, j.all(), j.Tasks.Total, true, now)
+		return
+	}
+	a.Bound = j.Bound(a.Step)
+	j.lend(a, j.Span(a.Step), 1, once, now)
+}
+
+// Renew keeps an allocation supplied with about a second of work, or ends it when there is none left.
+func (j *Job) Renew(a *Allocation, now time.Time) {
+	if review := a.ReviewAt(); !review.IsZero() && !now.Before(review) {
+		a.order(lease.Order{Revoke: true})
+		a.Pace = max(a.Pace, leaseTime)
+	}
+	if a.Finishing || a.revoking() {
+		return
+	}
+	size := 1
+	if a.Pace > 0 && (len(a.Running) == 0 || now.Sub(a.Running[0].At) < leaseTime) {
+		// Leave some for the other allocations, so that all finish together.
+		fair := (j.Pending(a.Step) + a.Lent.Len()) / len(j.Allocations)
+		size = max(1, min(int(leaseTime/a.Pace), leaseGrowth*a.Ended, fair))
+	}
+	const worthPrefetching = 4
+	if a.Idle() || size >= worthPrefetching && a.Lent.Len() <= size/2 {
+		j.lend(a, j.Span(a.Step), size-a.Lent.Len(), false, now)
+	}
+}
+
+func (j *Job) lend(a *Allocation, span Span, most int, finish bool, now time.Time) {
+	var grants lease.Grants
+	for task := range j.Books.Pending.Within(span) {
+		if most--; most < 0 {
+			break
+		}
+		grants.Add(task, j.Books.Attempts.Of(task)+1)
+	}
+	for _, g := range grants {
+		j.Books.Pending.cut(Span{g.First, g.First + g.Count})
+	}
+	a.Lent, a.LentAt = append(a.Lent, grants...), now
+	// A job with retries keeps its environments until its tasks have ended.
+	exhausted := j.Books.Pending.Count(span) == 0 && (j.Spec.Retry.Times == 0 || a.Idle())
+	if len(grants) > 0 || exhausted {
+		a.order(lease.Order{Grants: grants, Finish: finish || exhausted})
+	}
+}
+
+// Wants is how many more allocations a step could use now.
+func (j *Job) Wants(step int) int {
+	if !j.Ready(step) {
+		return 0
+	}
+	want := j.Pending(step)
+	for _, a := range j.Allocations {
+		if a.Step == step && a.Idle() && !a.Finishing {
+			want--
+		}
+	}
+	if j.Spec.MaxParallel > 0 {
+		want = min(want, j.Spec.MaxParallel-len(j.Allocations))
+	}
+	return max(0, want)
+}

@@ -1,0 +1,73 @@
+package ledger
+
+import (
+	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/lease"
+	"github.com/croft/croft/internal/core/refuse"
+	"github.com/croft/croft/internal/core/unit"
+)
+
+// Cancel ends all tasks: pending ones now, lent ones when their allocation answers.
+// With kill, running ones get no grace period.
+func (j *Job) Cancel(kill bool) {
+	j.Books.Cancelling = true
+	j.Books.Cancelled.addAll(j.Books.Pending.cut(j.all()))
+	for _, a := range j.Allocations {
+		a.order(lease.Order{Revoke: true, StopAll: true, Kill: kill, Finish: true})
+	}
+}
+
+// CheckTask refuses a task number that the job does not have.
+func (s Summary) CheckTask(task int) error {
+	if task < 0 || task >= s.Tasks.Total {
+		return refuse.Errorf("job %s has no task %d: it has %s, numbered from 0", s.ID, task, unit.Count(s.Tasks.Total, "task"))
+	}
+	return nil
+}
+
+// CancelTask is Cancel for one task. One that has ended stays as it is.
+func (j *Job) CancelTask(task int, kill bool) {
+	if j.Books.Pending.remove(task) {
+		j.Books.Cancelled.add(task)
+	}
+	for _, a := range j.Allocations {
+		if a.Lent.Attempt(task) > 0 || a.running(task) >= 0 {
+			j.Books.Doomed.add(task)
+			a.order(lease.Order{Revoke: true, Stop: []int{task}, Kill: kill})
+		}
+	}
+}
+
+// CheckRetry refuses a retry that would have nothing to do.
+func (j *Job) CheckRetry() error {
+	switch {
+	case j.Books.Cancelling && !j.State.Final():
+		return refuse.Errorf("job %s is still being cancelled; try again after `croft wait %[1]s`", j.ID)
+	case j.State == job.Succeeded:
+		return refuse.Errorf("job %s succeeded, so there is nothing to retry; submit it again to run it again", j.ID)
+	case j.Tasks.Failed == 0 && j.State != job.Cancelled:
+		return refuse.Errorf("job %s is %s and none of its tasks has failed", j.ID, j.State)
+	}
+	return nil
+}
+
+// Retry makes failed tasks pending again, with their retries restored, and so
+// cancelled ones if the job as a whole ended cancelled. It returns their number.
+// A spec, if given, replaces the job's for every task that has yet to start.
+func (j *Job) Retry(spec *job.Spec) int {
+	again := j.Books.Failed.cut(j.all())
+	if j.State == job.Cancelled {
+		again.addAll(j.Books.Cancelled.cut(j.all()))
+	}
+	j.Books.Pending.addAll(again)
+	j.Books.Failures.forget(again)
+	j.Books.Skipped, j.Books.Verdict, j.Books.Cancelling, j.Books.Misfires = nil, lease.Outcome{}, false, 0
+	if spec != nil {
+		j.Spec = spec
+		j.describe()
+		for _, a := range j.Allocations {
+			a.Retire()
+		}
+	}
+	return again.Len()
+}

@@ -1,0 +1,282 @@
+// Package ledger accounts for every task of a job. A task is in exactly one
+// place: pending, lent to one allocation, or ended. All moves between those
+// places are made here, without I/O, so the same journal always gives the same books.
+package ledger
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/lease"
+	"github.com/croft/croft/internal/core/unit"
+)
+
+// Owner is the account that a job belongs to: a user id of the server's machine.
+type Owner int
+
+// Job is a job's books.
+type Job struct {
+	Summary
+	// Spec has no Context, which is large and private, and needed only to launch.
+	Spec  *job.Spec
+	Books Books
+	// Allocations are those that have not closed, oldest first.
+	Allocations []*Allocation
+}
+
+// Summary is what a listing needs of a job. Settle keeps it true.
+type Summary struct {
+	ID      job.ID `json:"id"`
+	Owner   Owner  `json:"owner"`
+	Name    string `json:"name"`
+	Command string `json:"command"`
+	Queue   string `json:"queue"`
+	// Fleet is where it last started a task.
+	Fleet    string      `json:"fleet,omitempty"`
+	Priority int         `json:"priority,omitempty"`
+	Request  job.Request `json:"request"`
+	// Outcome has the job's state and, once it has ended, the details of the task that decided it.
+	lease.Outcome
+	Tasks     job.Counts `json:"tasks"`
+	Submitted time.Time  `json:"submitted"`
+	Started   time.Time  `json:"started,omitzero"`
+	Ended     time.Time  `json:"ended,omitzero"`
+	// Attempts counts those that have ended. Usage adds up their times and keeps their highest peaks.
+	Attempts int         `json:"attempts,omitempty"`
+	Usage    lease.Usage `json:"usage,omitzero"`
+}
+
+// Books says where each task is. One that is in none of the first four sets is lent.
+type Books struct {
+	Pending   Set `json:"pending,omitzero"`
+	Succeeded Set `json:"succeeded,omitzero"`
+	Failed    Set `json:"failed,omitzero"`
+	Cancelled Set `json:"cancelled,omitzero"`
+	// Doomed are lent tasks that were cancelled, and must not become pending again.
+	Doomed Set `json:"doomed,omitzero"`
+	// Attempts counts the ended attempts of unsuccessful tasks; Failures, those that used up a retry.
+	Attempts Tally `json:"attempts,omitempty"`
+	Failures Tally `json:"failures,omitempty"`
+	// Skipped explains the failed tasks that were failed while pending.
+	Skipped []Skip `json:"skipped,omitempty"`
+	// Verdict is the outcome that the job will report: its first final failure, or else its latest end.
+	Verdict lease.Outcome `json:"verdict,omitzero"`
+	// WaitingOn lists the jobs that have yet to succeed before this one starts.
+	WaitingOn []job.ID `json:"waiting_on,omitempty"`
+	// WaitingSince is when it last became ready with nothing running.
+	WaitingSince time.Time `json:"waiting_since,omitzero"`
+	// Cancelling is set from a cancel of the whole job until a retry.
+	Cancelling bool `json:"cancelling,omitempty"`
+	// Misfires counts allocations in a row that died before starting a task.
+	Misfires int `json:"misfires,omitempty"`
+}
+
+// Skip is tasks that failed without running, and why.
+type Skip struct {
+	Tasks   Set           `json:"tasks"`
+	Outcome lease.Outcome `json:"outcome"`
+}
+
+// New opens the books of a valid job. Call Settle before reading its Summary.
+func New(id job.ID, owner Owner, spec job.Spec, after []job.ID, now time.Time) *Job {
+	spec.Context = job.Context{}
+	j := &Job{Summary: Summary{ID: id, Owner: owner, Submitted: now}, Spec: &spec}
+	j.Tasks.Total = spec.Tasks()
+	j.Books.Pending.addSpan(j.all())
+	j.Books.WaitingOn = after
+	j.describe()
+	return j
+}
+
+func (j *Job) describe() {
+	const longest = 200
+	command := []rune(j.Spec.Steps[0].Action.String())
+	if len(command) > longest {
+		command = append(command[:longest-1], '…')
+	}
+	j.Name, j.Command, j.Priority, j.Request = j.Spec.Name, string(command), j.Spec.Priority, j.Spec.Steps[0].Request
+}
+
+func (j *Job) all() Span { return Span{0, j.Tasks.Total} }
+
+// Span returns the numbers of a step's tasks.
+func (j *Job) Span(step int) Span {
+	from := 0
+	for _, earlier := range j.Spec.Steps[:step] {
+		from += earlier.Space.Len()
+	}
+	return Span{from, from + j.Spec.Steps[step].Space.Len()}
+}
+
+// Pending counts a step's tasks that are neither lent nor ended.
+func (j *Job) Pending(step int) int { return j.Books.Pending.Count(j.Span(step)) }
+
+// Awaited returns a step that this one depends on and that has not yet succeeded, or -1.
+func (j *Job) Awaited(step int) int {
+	for _, earlier := range j.dependencies(step) {
+		if span := j.Span(earlier); j.Books.Succeeded.Count(span) < span.Len() {
+			return earlier
+		}
+	}
+	return -1
+}
+
+func (j *Job) dependencies(step int) []int {
+	var steps []int
+	for _, name := range j.Spec.Steps[step].DependsOn {
+		steps = append(steps, slices.IndexFunc(j.Spec.Steps, func(s job.Step) bool { return s.Name == name }))
+	}
+	return steps
+}
+
+// Ready reports whether nothing but resources keeps a step's tasks from starting.
+func (j *Job) Ready(step int) bool { return len(j.Books.WaitingOn) == 0 && j.Awaited(step) < 0 }
+
+// Bound is the longest that one task of a step can hold an allocation, or 0 with no time limit.
+// Each environment has the limit and grace period to itself.
+func (j *Job) Bound(step int) time.Duration {
+	s := j.Spec.Steps[step]
+	if s.Request.Time == 0 {
+		return 0
+	}
+	actions := 1 + len(s.Environments)
+	return time.Duration(actions) * (s.Request.Time + s.Stop.Grace).Std()
+}
+
+// StateOf returns where a task stands. A lent task is queued until it starts.
+func (j *Job) StateOf(task int) job.State {
+	switch {
+	case j.Books.Succeeded.Has(task):
+		return job.Succeeded
+	case j.Books.Failed.Has(task):
+		return job.Failed
+	case j.Books.Cancelled.Has(task):
+		return job.Cancelled
+	case slices.ContainsFunc(j.Allocations, func(a *Allocation) bool { return a.running(task) >= 0 }):
+		return job.Running
+	}
+	return job.Queued
+}
+
+// Fail ends every pending task without running it.
+func (j *Job) Fail(cause job.Cause, message string) { j.skip(j.all(), cause, message) }
+
+func (j *Job) skip(span Span, cause job.Cause, message string) {
+	if j.Books.Pending.Count(span) == 0 {
+		return
+	}
+	skip := Skip{j.Books.Pending.cut(span), lease.Outcome{State: job.Failed, Cause: cause, Message: message}}
+	j.judge(skip.Outcome)
+	j.Books.Failed.addAll(skip.Tasks)
+	j.Books.Skipped = append(j.Books.Skipped, skip)
+}
+
+// judge notes a task's final outcome.
+func (j *Job) judge(outcome lease.Outcome) {
+	if j.Books.Verdict.State != job.Failed {
+		j.Books.Verdict = outcome
+	}
+}
+
+// Upstream takes note that a job which this one waits for has ended.
+func (j *Job) Upstream(other Summary) {
+	if other.State == job.Succeeded {
+		j.Books.WaitingOn = slices.DeleteFunc(j.Books.WaitingOn, func(id job.ID) bool { return id == other.ID })
+		return
+	}
+	verb := "failed"
+	if other.State == job.Cancelled {
+		verb = "was cancelled"
+	}
+	j.Fail(job.Dependency, fmt.Sprintf("job %s (%s), which it comes after, %s", other.ID, other.Name, verb))
+}
+
+// Settle draws the consequences of what has changed, and brings the Summary up to date.
+func (j *Job) Settle(now time.Time) {
+	for step := range j.Spec.Steps {
+		for _, earlier := range j.dependencies(step) {
+			if span := j.Span(earlier); j.Books.Failed.Count(span)+j.Books.Cancelled.Count(span) > 0 {
+				j.skip(j.Span(step), job.Dependency, fmt.Sprintf("step %s, which it depends on, did not succeed", j.Spec.Steps[earlier].Name))
+			}
+		}
+	}
+	t := &j.Tasks
+	t.Succeeded, t.Failed, t.Cancelled, t.Running = j.Books.Succeeded.Len(), j.Books.Failed.Len(), j.Books.Cancelled.Len(), 0
+	for _, a := range j.Allocations {
+		t.Running += len(a.Running)
+	}
+	t.Queued = t.Total - t.Done() - t.Running
+
+	j.Outcome = j.outcome()
+	switch {
+	case !j.State.Final():
+		j.Ended = time.Time{}
+	case j.Ended.IsZero():
+		j.Ended = now
+	}
+	switch {
+	case j.State != job.Queued || len(j.Allocations) > 0 || len(j.Books.WaitingOn) > 0:
+		j.Books.WaitingSince = time.Time{}
+	case j.Books.WaitingSince.IsZero():
+		j.Books.WaitingSince = now
+	}
+}
+
+// outcome derives the job's state. A job is not over while it holds an
+// allocation, so whoever sees it end finds its processes gone.
+func (j *Job) outcome() lease.Outcome {
+	t := j.Tasks
+	switch {
+	case slices.ContainsFunc(j.Allocations, func(a *Allocation) bool { return a.Ended > 0 || len(a.Running) > 0 }):
+		return lease.Outcome{State: job.Running}
+	case len(j.Allocations) > 0 || t.Queued > 0:
+		return lease.Outcome{State: job.Queued}
+	case t.Succeeded == t.Total:
+		return lease.Outcome{State: job.Succeeded, ExitCode: new(0)}
+	case t.Failed > 0 && !j.Books.Cancelling:
+		return j.Books.Verdict
+	case t.Total == 1:
+		return lease.Outcome{State: job.Cancelled, ExitCode: j.Books.Verdict.ExitCode, Message: j.Books.Verdict.Message}
+	}
+	return lease.Outcome{State: job.Cancelled}
+}
+
+// WaitDeadline is when the job will have waited too long, or zero if it is not waiting or has no limit.
+func (j *Job) WaitDeadline() time.Time {
+	if j.Spec.MaxWait == 0 || j.Books.WaitingSince.IsZero() {
+		return time.Time{}
+	}
+	return j.Books.WaitingSince.Add(j.Spec.MaxWait.Std())
+}
+
+// TimeLeft estimates how long a running job has to go, from its tasks so far. It reports false if it cannot.
+func (j *Job) TimeLeft(now time.Time) (unit.Duration, bool) {
+	var pace, spent time.Duration
+	timed := 0
+	for _, a := range j.Allocations {
+		if a.Pace > 0 {
+			pace += a.Pace
+			timed++
+		}
+	}
+	switch {
+	case len(j.Allocations) == 0 || j.Attempts == 0:
+		return 0, false
+	case timed > 0:
+		pace /= time.Duration(timed)
+	default:
+		pace = j.Usage.Wall.Std() / time.Duration(j.Attempts)
+	}
+	longest := time.Duration(0)
+	for _, a := range j.Allocations {
+		for _, start := range a.Running {
+			ran := min(pace, now.Sub(start.At))
+			spent, longest = spent+ran, max(longest, pace-ran)
+		}
+	}
+	work := float64(pace)*float64(j.Tasks.Queued+j.Tasks.Running) - float64(spent)
+	const century = float64(100 * 365 * 24 * time.Hour)
+	return unit.Duration(max(longest, time.Duration(min(century, work/float64(len(j.Allocations)))))), true
+}

@@ -1,0 +1,197 @@
+package ledger
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/lease"
+	"github.com/croft/croft/internal/core/unit"
+)
+
+// Attempt is one run of one task.
+type Attempt struct {
+	Job        job.ID
+	Task       int
+	Number     int
+	Allocation int64
+	Started    time.Time
+	Ended      time.Time
+	// LogFrom and LogTo bound its output in the allocation's log. LogTo is LogEnd if it has no end record.
+	LogFrom, LogTo int64
+	lease.Outcome
+	lease.Usage
+}
+
+// LogEnd stands for the end of a log, wherever that is.
+const LogEnd int64 = 1<<63 - 1
+
+const (
+	maxMisfires = 3
+	maxMessage  = 1000
+)
+
+// Record enters one event of an allocation's journal, other than its exit, and
+// returns the attempt that it ended, if any. Journals are not trusted: an event
+// about a task that the allocation was not lent is an error and changes nothing.
+func (j *Job) Record(a *Allocation, e lease.Event) (*Attempt, error) {
+	switch {
+	case e.Start != nil:
+		if e.Start.Attempt < 1 || a.Lent.Attempt(e.Start.Task) != e.Start.Attempt {
+			return nil, fmt.Errorf("allocation %d started attempt %d of task %d, which it was not lent", a.ID, e.Start.Attempt, e.Start.Task)
+		}
+		a.Lent.Remove(e.Start.Task)
+		a.Running = append(a.Running, *e.Start)
+		j.Books.Misfires = 0
+		if j.Started.IsZero() {
+			j.Started = e.Start.At
+		}
+	case e.End != nil:
+		if a.running(e.End.Task) < 0 || !slices.Contains(job.States, e.End.State) || !e.End.State.Final() {
+			return nil, fmt.Errorf("allocation %d ended task %d as %q, which it was not running or is no end", a.ID, e.End.Task, e.End.State)
+		}
+		return j.end(a, *e.End), nil
+	default:
+		for len(a.Outbox) > 0 && a.Outbox[0].Seq <= e.Ack {
+			// Nothing is lent while a revocation is on its way, so all that is lent was revoked.
+			if a.Outbox[0].Revoke {
+				j.takeBack(a)
+			}
+			a.Outbox = a.Outbox[1:]
+		}
+	}
+	return nil, nil
+}
+
+func (j *Job) takeBack(a *Allocation) {
+	for _, g := range a.Lent {
+		for task := g.First; task < g.First+g.Count; task++ {
+			if j.Books.Doomed.remove(task) || j.Books.Cancelling {
+				j.Books.Cancelled.add(task)
+			} else {
+				j.Books.Pending.add(task)
+			}
+		}
+	}
+	a.Lent = nil
+}
+
+func (j *Job) end(a *Allocation, end lease.End) *Attempt {
+	at := a.running(end.Task)
+	start := a.Running[at]
+	a.Running = slices.Delete(a.Running, at, at+1)
+	if len(end.Message) > maxMessage {
+		end.Message = strings.ToValidUTF8(end.Message[:maxMessage], "") + "…"
+	}
+	a.Ended++
+	a.timeTask(end.Wall.Std())
+	j.Attempts++
+	addUsage(&j.Usage, end.Usage)
+	if final := j.book(end.Task, start.Attempt, end.Outcome); final && end.Unprepared {
+		a.Unprepared = end.Message
+	}
+	return &Attempt{
+		Job: j.ID, Task: end.Task, Number: start.Attempt, Allocation: a.ID, Started: start.At, Ended: end.At,
+		LogFrom: start.Log, LogTo: end.Log, Outcome: end.Outcome, Usage: end.Usage,
+	}
+}
+
+// timeTask moves the pace towards the latest task's time: as a plain mean at first, then by an eighth.
+func (a *Allocation) timeTask(took time.Duration) {
+	const floor = 100 * time.Microsecond
+	a.Pace += (max(took, floor) - a.Pace) / time.Duration(min(a.Ended, 8))
+}
+
+// book puts a task where its attempt's outcome sends it, and reports whether that is final.
+func (j *Job) book(task, attempt int, outcome lease.Outcome) bool {
+	b := &j.Books
+	doomed := b.Doomed.remove(task) || b.Cancelling
+	if outcome.State == job.Succeeded {
+		b.Succeeded.add(task)
+		b.Attempts.set(task, 0)
+		b.Failures.set(task, 0)
+		return true
+	}
+	b.Attempts.set(task, attempt)
+	failures := b.Failures.Of(task) + 1
+	b.Failures.set(task, failures)
+	switch {
+	case doomed || outcome.State == job.Cancelled:
+		b.Cancelled.add(task)
+		outcome.State, outcome.Cause = job.Cancelled, ""
+	case j.Spec.Retry.Allows(failures, outcome.Cause):
+		b.Pending.add(task)
+		return false
+	default:
+		b.Failed.add(task)
+	}
+	j.judge(outcome)
+	return true
+}
+
+func addUsage(total *lease.Usage, u lease.Usage) {
+	total.Wall += u.Wall
+	total.CPU += u.CPU
+	total.PeakMemory = max(total.PeakMemory, u.PeakMemory)
+	if u.GPU != nil && (total.GPU == nil || u.GPU.PeakMemory >= total.GPU.PeakMemory) {
+		total.GPU = u.GPU
+	}
+}
+
+// Death is how an allocation ended without an exit record.
+type Death struct {
+	Message string
+	// Amnesia says that its journal may be missing records, as after a power
+	// cut, so that any task it was lent may have started.
+	Amnesia bool
+}
+
+// Close settles an allocation whose processes are proven gone, with death nil
+// if it exited in order. It returns the attempts that were lost with it.
+func (j *Job) Close(a *Allocation, death *Death, now time.Time) []Attempt {
+	message := "the runner exited without reporting its end"
+	if death != nil {
+		message = death.Message
+	}
+	if death != nil && death.Amnesia {
+		for _, g := range a.Lent {
+			for task := g.First; task < g.First+g.Count; task++ {
+				a.Running = append(a.Running, lease.Start{Task: task, Attempt: g.Attempt, At: a.LentAt, Log: LogEnd})
+			}
+		}
+		a.Lent = nil
+	}
+	var lost []Attempt
+	for len(a.Running) > 0 {
+		start := a.Running[0]
+		end := lease.End{Task: start.Task, At: now, Log: LogEnd, Outcome: lease.Outcome{State: job.Failed, Cause: job.Lost, Message: message}}
+		if death == nil || !death.Amnesia {
+			end.Wall = unit.Duration(max(0, now.Sub(start.At)))
+		}
+		lost = append(lost, *j.end(a, end))
+	}
+	j.takeBack(a)
+	a.Outbox, a.Finishing, a.Closed = nil, true, now
+	j.Allocations = slices.DeleteFunc(j.Allocations, func(other *Allocation) bool { return other == a })
+	j.giveUp(a, death)
+	return lost
+}
+
+// giveUp fails a step's pending tasks when new allocations would only fail as this one did.
+func (j *Job) giveUp(a *Allocation, death *Death) {
+	span := j.all()
+	if a.Step != WholeJob {
+		span = j.Span(a.Step)
+	}
+	if death != nil && a.Ended == 0 {
+		if j.Books.Misfires++; j.Books.Misfires >= maxMisfires {
+			j.skip(span, job.Setup, fmt.Sprintf("%d runners in a row could not start: %s", maxMisfires, death.Message))
+		}
+	}
+	working := func(other *Allocation) bool { return other.Step == a.Step && other.Ended > 0 && other.Unprepared == "" }
+	if a.Unprepared != "" && !slices.ContainsFunc(j.Allocations, working) {
+		j.skip(span, job.Setup, "not started, since "+a.Unprepared)
+	}
+}

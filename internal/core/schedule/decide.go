@@ -1,0 +1,231 @@
+// Package schedule decides which waiting steps start, which allocations give
+// way, and why the rest wait. It is a pure function of a snapshot.
+package schedule
+
+import (
+	"slices"
+	"time"
+
+	"github.com/croft/croft/internal/core/place"
+)
+
+// Snapshot is all that a decision depends on.
+type Snapshot struct {
+	Now     time.Time
+	Fleets  []Fleet
+	Holders []Holder
+	Queue   *Queue
+}
+
+// Fleet is capacity: either machines that croft packs, or slots in an engine that places work itself.
+type Fleet struct {
+	Name string
+	// Nodes have nothing held on them: Holders say what is.
+	Nodes []*place.Node
+	Slots int
+}
+
+// Holder is an allocation.
+type Holder struct {
+	ID int64
+	Rank
+	Fleet     string
+	Placement place.Placement
+	// Until is the latest that its current task can end, and zero if there is no limit.
+	Until time.Time
+	// Renewable says that it could go on to further tasks.
+	Renewable bool
+}
+
+// Plan is a decision.
+type Plan struct {
+	Starts []Start
+	// Yield lists the allocations that must end at their next task boundary.
+	Yield []int64
+}
+
+// Start is a new allocation.
+type Start struct {
+	Rank
+	Fleet     string
+	Placement place.Placement
+	// Once limits it to one task: it fits in a gap that will close.
+	Once bool
+}
+
+// maxReservations bounds the work of one decision.
+const maxReservations = 8
+
+// Decide goes through the queue best first. What fits starts. The first step
+// that does not fit gets a reservation, and so does any that is kept out only
+// by lower-ranked sweeps. Later steps start only where they cannot delay those.
+func Decide(s Snapshot) Plan {
+	p := run(s)
+	p.findYields()
+	return p.plan
+}
+
+// pass is the working state of one decision.
+type pass struct {
+	now          time.Time
+	fleets       map[string]*fleet
+	machines     []*machine
+	reservations []*reservation
+	blocked      map[*class]obstacle
+	plan         Plan
+}
+
+type fleet struct {
+	machines     []*machine
+	slots, inUse int
+}
+
+type machine struct {
+	fleet   string
+	node    *place.Node
+	holders []Holder
+}
+
+// obstacle is what stopped the first waiter of a class that could not start.
+type obstacle struct {
+	waiter *Waiter
+	// own is its reservation; behind is the one that it would have delayed.
+	own, behind *reservation
+}
+
+func run(s Snapshot) *pass {
+	p := &pass{now: s.Now, fleets: map[string]*fleet{}, blocked: map[*class]obstacle{}}
+	for _, f := range s.Fleets {
+		state := &fleet{slots: f.Slots}
+		for _, node := range f.Nodes {
+			state.machines = append(state.machines, &machine{fleet: f.Name, node: node.Clone()})
+		}
+		p.fleets[f.Name] = state
+		p.machines = append(p.machines, state.machines...)
+	}
+	for _, h := range s.Holders {
+		if !p.hold(h) && h.Renewable {
+			p.plan.Yield = append(p.plan.Yield, h.ID)
+		}
+	}
+	s.Queue.walk(p.serve)
+	return p
+}
+
+// hold records an allocation, and reports whether what it holds is still there and usable.
+func (p *pass) hold(h Holder) bool {
+	f := p.fleets[h.Fleet]
+	if f == nil {
+		return false
+	}
+	f.inUse++
+	m := f.machine(h.Placement.Node)
+	if m == nil {
+		return f.slots > 0
+	}
+	m.node.Take(h.Placement)
+	m.holders = append(m.holders, h)
+	return !slices.ContainsFunc(h.Placement.Cards, func(hold place.Hold) bool {
+		card := m.node.Card(hold.UUID)
+		return card == nil || card.Unavailable != ""
+	})
+}
+
+func (f *fleet) machine(name string) *machine {
+	for _, m := range f.machines {
+		if m.node.Name == name {
+			return m
+		}
+	}
+	return nil
+}
+
+// serve starts what it can of one waiter, and reports whether that was all it wanted.
+func (p *pass) serve(m member) bool {
+	w := m.waiter
+	for range w.Want {
+		start, behind, ok := p.find(w)
+		if !ok {
+			o := obstacle{waiter: w, behind: behind}
+			if behind == nil {
+				o.own = p.reserve(w)
+			}
+			p.blocked[m.class] = o
+			return false
+		}
+		for _, r := range p.reservations {
+			r.admit(start.Fleet, start.Placement, p.until(w))
+		}
+		p.hold(Holder{Rank: w.Rank, Fleet: start.Fleet, Placement: start.Placement, Until: p.until(w), Renewable: !start.Once && w.Want > 1})
+		p.plan.Starts = append(p.plan.Starts, start)
+	}
+	return true
+}
+
+func (p *pass) until(w *Waiter) time.Time {
+	if w.Bound == 0 {
+		return time.Time{}
+	}
+	return p.now.Add(w.Bound)
+}
+
+// find looks for room in the waiter's fleets. If there is some but it is
+// promised to another, it returns that reservation.
+func (p *pass) find(w *Waiter) (start Start, behind *reservation, ok bool) {
+	for _, name := range w.Fleets {
+		f := p.fleets[name]
+		if f == nil {
+			continue
+		}
+		if f.inUse < f.slots {
+			return Start{Rank: w.Rank, Fleet: name}, nil, true
+		}
+		nodes := f.nodes()
+		for {
+			placement, fits := place.Best(nodes, w.Request)
+			if !fits {
+				break
+			}
+			delayed, once := p.delays(name, placement, p.until(w))
+			if delayed == nil {
+				return Start{Rank: w.Rank, Fleet: name, Placement: placement, Once: once}, nil, true
+			}
+			behind, nodes = delayed, without(nodes, placement)
+		}
+	}
+	return Start{}, behind, false
+}
+
+func (f *fleet) nodes() []*place.Node {
+	nodes := make([]*place.Node, len(f.machines))
+	for i, m := range f.machines {
+		nodes[i] = m.node
+	}
+	return nodes
+}
+
+// without rules out a placement's first card or, if it has none, its node.
+func without(nodes []*place.Node, p place.Placement) []*place.Node {
+	at := slices.IndexFunc(nodes, func(n *place.Node) bool { return n.Name == p.Node })
+	if len(p.Cards) == 0 {
+		return slices.Delete(nodes, at, at+1)
+	}
+	nodes[at] = nodes[at].Clone()
+	nodes[at].Card(p.Cards[0].UUID).Unavailable = "is reserved"
+	return nodes
+}
+
+// delays returns a reservation that the placement could delay. If there is
+// none, once says that this is only because the task's time limit ends it first.
+func (p *pass) delays(fleet string, placement place.Placement, until time.Time) (delayed *reservation, once bool) {
+	for _, r := range p.reservations {
+		switch {
+		case !r.on(fleet, placement) || r.spares(placement):
+		case r.outlasts(until):
+			once = true
+		default:
+			return r, false
+		}
+	}
+	return nil, once
+}

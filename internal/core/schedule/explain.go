@@ -1,0 +1,140 @@
+package schedule
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/place"
+	"github.com/croft/croft/internal/core/unit"
+)
+
+// Kind names a reason for waiting, for scripts.
+type Kind string
+
+// The reasons for waiting.
+const (
+	Resources   Kind = "resources"
+	Reserved    Kind = "reserved"
+	NeverFits   Kind = "never_fits"
+	Dependency  Kind = "dependency"
+	MaxParallel Kind = "max_parallel"
+	Starting    Kind = "starting"
+)
+
+// Reason is why a step's tasks wait.
+type Reason struct {
+	Kind    Kind   `json:"kind"`
+	Message string `json:"message"`
+	// Ahead counts the jobs with the same request that go first, up to MostAhead.
+	Ahead int `json:"ahead"`
+	// HeldBy lists the jobs that hold what it needs.
+	HeldBy []job.ID `json:"held_by,omitempty"`
+	// Reservation says that nothing lower in the queue can delay it.
+	Reservation bool `json:"reservation"`
+	// StartBy is the latest start that time limits guarantee, if they do.
+	StartBy time.Time `json:"start_by,omitzero"`
+}
+
+// MostAhead is where counting the jobs ahead stops.
+const MostAhead = 1000
+
+// Explainer gives the reasons behind one decision.
+type Explainer struct {
+	pass  *pass
+	queue *Queue
+}
+
+// Explain makes the decision that Decide would, and keeps its reasons.
+func Explain(s Snapshot) Explainer { return Explainer{run(s), s.Queue} }
+
+// Why says what stops a step. It reports false for one that is not in the queue or is about to start.
+func (e Explainer) Why(id job.ID, step int) (Reason, bool) {
+	m, queued := e.queue.members[stepID{id, step}]
+	o, blocked := e.pass.blocked[m.class]
+	if !queued || !blocked || m.waiter.Before(o.waiter.Rank) {
+		return Reason{}, false
+	}
+	reason := e.pass.shortage(m.waiter)
+	if o.behind != nil {
+		reason = e.pass.behind(m.waiter, o.behind)
+	}
+	if o.own != nil && o.waiter == m.waiter {
+		reason.Reservation, reason.StartBy = true, o.own.promise()
+	}
+	switch reason.Ahead = m.ahead(o.waiter, MostAhead); reason.Ahead {
+	case 0:
+	case MostAhead:
+		reason.Message += "; at least " + unit.Count(MostAhead, "job") + " ahead"
+	default:
+		reason.Message += "; " + unit.Count(reason.Ahead, "job") + " ahead"
+	}
+	return reason, true
+}
+
+// promise is the reservation's time, unless a better-ranked sweep may keep the room longer.
+func (r *reservation) promise() time.Time {
+	if slices.ContainsFunc(r.awaited, func(h Holder) bool { return h.Renewable && h.Before(r.waiter.Rank) }) {
+		return time.Time{}
+	}
+	return r.at
+}
+
+func (p *pass) shortage(w *Waiter) Reason {
+	reason := Reason{Kind: NeverFits}
+	var now, never []string
+	for _, name := range w.Fleets {
+		f := p.fleets[name]
+		if f == nil {
+			continue
+		}
+		prefix := ""
+		if len(w.Fleets) > 1 {
+			prefix = "fleet " + name + ": "
+		}
+		if f.slots > 0 {
+			now = append(now, fmt.Sprintf("%s%d of %d slots in use", prefix, f.inUse, f.slots))
+			continue
+		}
+		if why := place.Never(f.nodes(), w.Request); why != "" {
+			never = append(never, prefix+why)
+			continue
+		}
+		for _, m := range f.machines {
+			if lacks := m.node.Shortage(w.Request); lacks != "" {
+				now = append(now, prefix+lacks)
+				reason.HeldBy = append(reason.HeldBy, m.holding(w)...)
+			}
+		}
+	}
+	if len(now) == 0 {
+		reason.Message = "cannot fit as the farm is now: " + strings.Join(never, "; ")
+		return reason
+	}
+	slices.Sort(reason.HeldBy)
+	reason.Kind, reason.Message, reason.HeldBy = Resources, strings.Join(now, "; "), slices.Compact(reason.HeldBy)
+	return reason
+}
+
+// holding lists the jobs that hold something which w is short of.
+func (m *machine) holding(w *Waiter) []job.ID {
+	r := reservation{waiter: w}
+	cards, cpus, memory := !m.node.CardsFit(w.Request.GPU), w.Request.LeastCPUs() > m.node.FreeCPUs(), w.Request.Memory > m.node.FreeMemory()
+	var ids []job.ID
+	for _, h := range m.holders {
+		if cpus || cards && r.contends(h.Placement) || memory && h.Placement.Memory > 0 {
+			ids = append(ids, h.Job)
+		}
+	}
+	return ids
+}
+
+func (p *pass) behind(w *Waiter, r *reservation) Reason {
+	text := fmt.Sprintf("needs %s, which is reserved for job %s (needs %s)", w.Request, r.waiter.Job, r.waiter.Request)
+	if gap := r.at.Sub(p.now); !r.at.IsZero() && gap > time.Second {
+		text += fmt.Sprintf("; it could go first if its time limit and grace period came to under %s", unit.Duration(gap.Truncate(time.Second)))
+	}
+	return Reason{Kind: Reserved, Message: text, HeldBy: []job.ID{r.waiter.Job}}
+}

@@ -1,0 +1,153 @@
+package schedule
+
+import (
+	"cmp"
+	"container/heap"
+	"fmt"
+	"time"
+
+	"github.com/google/btree"
+
+	"github.com/croft/croft/internal/core/job"
+)
+
+// Rank orders steps: by priority, then by their job's age, then as the job lists them.
+type Rank struct {
+	Priority int
+	Job      job.ID
+	Step     int
+}
+
+// Before reports whether r goes first.
+func (r Rank) Before(other Rank) bool {
+	return cmp.Or(cmp.Compare(other.Priority, r.Priority), cmp.Compare(r.Job, other.Job), cmp.Compare(r.Step, other.Step)) < 0
+}
+
+// Waiter is a step that is ready and could use more allocations.
+type Waiter struct {
+	Rank
+	Request job.Request
+	// Fleets are the ones it may use, in order.
+	Fleets []string
+	// Bound is the longest that an allocation for one task can last, or 0 if there is no limit.
+	Bound time.Duration
+	// Want is how many more allocations it could use.
+	Want int
+}
+
+// Queue holds waiters, grouped into classes that differ only in rank. What
+// stops the first of a class stops the rest, so a decision costs what there are
+// classes, however many jobs wait. The zero Queue is empty.
+type Queue struct {
+	classes map[string]*class
+	members map[stepID]member
+}
+
+type stepID struct {
+	job  job.ID
+	step int
+}
+
+type class struct {
+	key     string
+	waiters *btree.BTreeG[*Waiter]
+}
+
+type member struct {
+	waiter *Waiter
+	class  *class
+}
+
+// Put adds a step or replaces what was known of it. One that wants nothing is left out.
+func (q *Queue) Put(w Waiter) {
+	q.Remove(w.Job, w.Step)
+	if w.Want <= 0 {
+		return
+	}
+	if q.classes == nil {
+		q.classes, q.members = map[string]*class{}, map[stepID]member{}
+	}
+	r := w.Request
+	key := fmt.Sprintf("%d %d %d %#v %q", r.CPUs, r.Memory, w.Bound, r.GPU, w.Fleets)
+	c := q.classes[key]
+	if c == nil {
+		c = &class{key, btree.NewG(16, func(a, b *Waiter) bool { return a.Before(b.Rank) })}
+		q.classes[key] = c
+	}
+	c.waiters.ReplaceOrInsert(&w)
+	q.members[stepID{w.Job, w.Step}] = member{&w, c}
+}
+
+// Remove takes a step out, if it is there.
+func (q *Queue) Remove(id job.ID, step int) {
+	m, ok := q.members[stepID{id, step}]
+	if !ok {
+		return
+	}
+	delete(q.members, stepID{id, step})
+	if m.class.waiters.Delete(m.waiter); m.class.waiters.Len() == 0 {
+		delete(q.classes, m.class.key)
+	}
+}
+
+// WantsCards reports whether any waiter needs a GPU.
+func (q *Queue) WantsCards() bool {
+	for _, c := range q.classes {
+		if first, _ := c.waiters.Min(); first.Request.GPU.Cards() > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// walk visits waiters best first. When visit returns false, the rest of that class is skipped.
+func (q *Queue) walk(visit func(member) bool) {
+	heads := make(byRank, 0, len(q.classes))
+	for _, c := range q.classes {
+		first, _ := c.waiters.Min()
+		heads = append(heads, member{first, c})
+	}
+	heap.Init(&heads)
+	for len(heads) > 0 {
+		if visit(heads[0]) {
+			if next := heads[0].next(); next != nil {
+				heads[0].waiter = next
+				heap.Fix(&heads, 0)
+				continue
+			}
+		}
+		heap.Pop(&heads)
+	}
+}
+
+func (m member) next() (next *Waiter) {
+	m.class.waiters.AscendGreaterOrEqual(m.waiter, func(w *Waiter) bool {
+		if w != m.waiter {
+			next = w
+		}
+		return next == nil
+	})
+	return next
+}
+
+// ahead counts the waiters of m's class from first up to m, stopping at most.
+func (m member) ahead(first *Waiter, most int) int {
+	n := 0
+	m.class.waiters.AscendRange(first, m.waiter, func(*Waiter) bool {
+		n++
+		return n < most
+	})
+	return n
+}
+
+type byRank []member
+
+func (h byRank) Len() int           { return len(h) }
+func (h byRank) Less(i, j int) bool { return h[i].waiter.Before(h[j].waiter.Rank) }
+func (h byRank) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
+func (h *byRank) Push(m any)        { *h = append(*h, m.(member)) }
+
+func (h *byRank) Pop() any {
+	*h = (*h)[:len(*h)-1]
+	return nil // walk has no use for it
+}
