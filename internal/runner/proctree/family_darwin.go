@@ -19,7 +19,7 @@ type lineage struct {
 	known map[int]uint64 // start times by pid
 }
 
-func openFamily() family { return family{actions: map[*Process]*lineage{}} }
+func openFamily(*Group) family { return family{actions: map[*Process]*lineage{}} }
 
 func (f *family) close() { clear(f.actions) }
 
@@ -47,8 +47,8 @@ func (f *family) reap(g *Group) (childless bool) {
 	return false
 }
 
-// strangers is empty, since the runner adopts nothing.
-func (f *family) strangers(*Group) []*Process { return nil }
+// leftovers is empty, since the runner adopts nothing.
+func (f *family) leftovers() []*Process { return nil }
 
 func (f *family) remember(p *Process) { f.members(p) }
 

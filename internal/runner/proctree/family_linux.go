@@ -24,11 +24,17 @@ type family struct {
 	unclaimed *Process
 }
 
-func openFamily() family {
+func openFamily(g *Group) family {
 	// Where this is refused, orphans are still found by their cgroup and by Sweep.
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 	session, _ := unix.Getsid(0)
-	return family{self: os.Getpid(), session: session, owners: map[int]*Process{}, sessions: map[int]*Process{}}
+	return family{
+		self:      os.Getpid(),
+		session:   session,
+		owners:    map[int]*Process{},
+		sessions:  map[int]*Process{},
+		unclaimed: &Process{group: g, role: Environment, exited: true, exitFD: noFD},
+	}
 }
 
 func (f *family) close() { _ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0) }
@@ -95,22 +101,14 @@ func (f *family) claim(g *Group, pid, session int) *Process {
 			return p
 		}
 	}
-	if f.unclaimed == nil {
-		f.unclaimed = &Process{group: g, role: Environment, exitFD: noFD}
-	}
 	return f.unclaimed
 }
 
-// strangers returns the stand-in owner of unclaimed orphans, if there are any.
-func (f *family) strangers(g *Group) []*Process {
-	if f.reap(g) {
-		return nil
-	}
-	for _, pid := range f.children() {
-		f.owner(g, pid)
-	}
-	if f.unclaimed == nil {
-		return nil
+// leftovers gathers under one owner the children that remain once the actions
+// are killed: unclaimed orphans, and the survivors of earlier tasks.
+func (f *family) leftovers() []*Process {
+	for pid := range f.owners {
+		f.owners[pid] = f.unclaimed
 	}
 	return []*Process{f.unclaimed}
 }
@@ -133,7 +131,7 @@ func (f *family) members(p *Process) (pids []int, over bool) {
 			queue = append(queue, pid)
 		}
 	}
-	over = len(queue) == 0 && (p.exited || p.pid == 0)
+	over = len(queue) == 0 && p.exited
 	seen := map[int]bool{}
 	for ; len(queue) > 0; queue = queue[1:] {
 		if pid := queue[0]; !seen[pid] && running(pid) {

@@ -95,7 +95,9 @@ func Open(cfg Config) (*Group, error) {
 	if cfg.MemoryLimit < 0 {
 		return nil, fmt.Errorf("memory limit %d is negative", cfg.MemoryLimit)
 	}
-	return &Group{cfg: cfg, family: openFamily(), cgroups: openCgroups(cfg)}, nil
+	g := &Group{cfg: cfg, cgroups: openCgroups(cfg)}
+	g.family = openFamily(g)
+	return g, nil
 }
 
 // ShareChildren announces that other code in this process starts children and
@@ -189,7 +191,10 @@ func (g *Group) Close() error {
 		return nil
 	}
 	actions := g.actions()
-	_, survivors := g.kill(append(actions, g.family.strangers(g)...)...)
+	_, survivors := g.kill(actions...)
+	if len(survivors) == 0 {
+		_, survivors = g.kill(g.family.leftovers()...)
+	}
 	for _, p := range actions {
 		p.conclude()
 		p.leaf.remove()

@@ -115,6 +115,17 @@ func TestProcessesThatLoseTheLabel(t *testing.T) {
 	})
 }
 
+func TestCloseKillsUnclaimedOrphans(t *testing.T) {
+	eachMode(t, func(f *fixture) {
+		f.run(Environment, "("+awaitFile("go")+unlabelled(daemon("orphan"))+") &")
+		f.must(os.WriteFile(filepath.Join(f.dir, "go"), []byte("go"), 0o600))
+		orphan := f.process("orphan")
+		if f.must(f.group.Close()); orphan.Alive() {
+			f.Error("the orphan is left")
+		}
+	})
+}
+
 func TestSweepFollowsUnlabelledChildren(t *testing.T) {
 	eachMode(t, func(f *fixture) {
 		runner := f.runner(f.Config, "("+unlabelled("echo $$ >child; exec sleep 60")+"; true) &", "true")
@@ -147,6 +158,7 @@ func TestMainProcessDiesWithTheRunner(t *testing.T) {
 		main := f.process("main")
 		f.crash(runner)
 		f.until("the main process dies", func() bool { return !main.Alive() })
+		f.sweep(f.Mark)
 	})
 }
 

@@ -37,7 +37,8 @@ type Result struct {
 	// and stayed smaller than the runner.
 	PeakMemory int64
 	// OOMKilled says that the kernel killed a process of the allocation for
-	// memory while the action ran, whatever the exit code.
+	// memory while the action ran, whatever the exit code. It is not set when
+	// the caller ends an action on the word of Sample.
 	OOMKilled bool
 	// Strays counts the processes besides the main one that Finish killed.
 	Strays int

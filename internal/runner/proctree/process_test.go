@@ -229,6 +229,19 @@ func BenchmarkTask(b *testing.B) {
 	})
 }
 
+func BenchmarkTaskBesideServer(b *testing.B) {
+	benchmark(b, func(b *testing.B, cfg Config) {
+		g, err := Open(cfg)
+		check(err)
+		_, err = g.Start(shell(Environment, "", "exec sleep 600"))
+		check(err)
+		for b.Loop() {
+			runTrue(g)
+		}
+		check(g.Close())
+	})
+}
+
 func BenchmarkAllocation(b *testing.B) {
 	benchmark(b, func(b *testing.B, cfg Config) {
 		for b.Loop() {

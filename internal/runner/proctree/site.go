@@ -105,7 +105,7 @@ func Detect(want Mode) Site {
 			s.V2, s.V2Memory = dir, enableMemory(dir)
 		}
 	}
-	if dir := own["memory"].dir; dir != "" && tryV1(dir) {
+	if dir := own["memory"].dir; dir != "" && countsOOMKills(dir) && tryV1(dir) {
 		s.V1Memory = dir
 	}
 	for _, controller := range []string{"pids", "freezer"} {
@@ -135,6 +135,12 @@ func canSpawnInto(dir string) bool {
 	}
 	defer closeFD(&fd)
 	return trySpawnInto(fd) == nil
+}
+
+// countsOOMKills is false on old kernels, which would kill without saying why,
+// and in sandboxes that only imitate cgroups. Sampling serves both better.
+func countsOOMKills(dir string) bool {
+	return slices.Contains(readWords(filepath.Join(dir, "memory.oom_control")), "oom_kill")
 }
 
 func tryV1(home string) bool {

@@ -49,7 +49,9 @@ func inCgroupOf(pid int, m Mark) bool { return strings.Contains(cgroupsOf(pid), 
 func (sw *sweep) clearCgroups(s Site) error {
 	var errs []error
 	for _, dir := range s.cgroups(sw.mark) {
-		if removeCgroupNow(dir) == nil {
+		// A cgroup that is out of reach, on a read-only mount say, matters only
+		// if it holds processes.
+		if err := removeCgroupNow(dir); err == nil || !errors.Is(err, syscall.EBUSY) && len(cgroupPids(dir)) == 0 {
 			continue
 		}
 		condemnCgroup(dir)
