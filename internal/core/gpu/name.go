@@ -102,6 +102,12 @@ func (n *name) add(word string) {
 		n.form = pcie
 	case "nvl":
 		n.form = nvl
+	case "gb", "gib": // "A100 80 GB"
+		if n.count > 0 && sizeWord(n.words[n.count-1]+word) > 0 {
+			n.count--
+			word = n.words[n.count] + word
+		}
+		n.addOther(word)
 	default:
 		n.addOther(word)
 	}
