@@ -74,9 +74,11 @@ func parseNVIDIACSV(text string) ([]nvidiaCard, error) {
 	}
 	cards := make([]nvidiaCard, len(rows))
 	for i, r := range rows {
-		index, ok := r.get("index").number()
-		if !ok {
-			index = i
+		index := i
+		if text, ok := r["index"]; ok {
+			if index, ok = text.number(); !ok {
+				return nil, fmt.Errorf("%.40q is not a card's number", text)
+			}
 		}
 		cards[i] = nvidiaCard{
 			Index:          index,

@@ -19,7 +19,7 @@ func parseNVIDIAXML(text string) ([]nvidiaCard, error) {
 	// Clock tables are most of the document.
 	text = rewriteElements(text[start:], "supported_clocks", func(string) string { return "" })
 	// Processes choose their own names, and one stray character must not hide every card.
-	text = rewriteElements(text, "process_name", func(name string) string { return strings.ReplaceAll(name, "<", "&lt;") })
+	text = rewriteElements(text, "process_name", strings.NewReplacer("<", "&lt;", ">", "&gt;", "&#", "&amp;#").Replace)
 	decoder := xml.NewDecoder(strings.NewReader(strings.Map(legalInXML, text)))
 	decoder.Strict = false // lets a bare ampersand through
 

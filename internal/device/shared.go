@@ -10,7 +10,11 @@ import (
 	"time"
 )
 
-const lockPoll = 10 * time.Millisecond
+const (
+	lockPoll = 10 * time.Millisecond
+	// lockSettle gives a caller that has just taken the lock time to date it.
+	lockSettle = time.Second
+)
 
 // Shared lets the processes on one machine take turns at probing. It returns the reading
 // in cacheFile if that began at or after notBefore. Otherwise one caller probes and saves
@@ -47,7 +51,7 @@ func (p Prober) Shared(ctx context.Context, cacheFile string, notBefore time.Tim
 				_ = save(cacheFile, reading) // the next caller then probes for itself
 			}
 			return reading
-		case !errors.Is(err, syscall.EWOULDBLOCK), time.Since(began) > p.timeout()/2 && p.abandoned(lock):
+		case !errors.Is(err, syscall.EWOULDBLOCK), time.Since(began) > lockSettle && p.abandoned(lock):
 			return p.Probe(bounded)
 		}
 		select {

@@ -3,7 +3,6 @@ package devicetest
 import (
 	"cmp"
 	"fmt"
-	"html"
 	"strings"
 
 	"github.com/croft/croft/internal/core/gpu"
@@ -52,7 +51,7 @@ func query(cards []gpu.Status) string {
 			total, reserved, used, utilization = lost, lost, lost, lost
 		}
 		address := cmp.Or(c.BusID, fmt.Sprintf("00000000:%02X:00.0", i+1))
-		fmt.Fprintf(&b, cardFormat, address, html.EscapeString(c.Model), mig, migDevices(c.Slices),
+		fmt.Fprintf(&b, cardFormat, address, escape(c.Model), mig, migDevices(c.Slices),
 			cmp.Or(c.UUID, unknown), total, reserved, used, utilization, processes(c.Processes))
 	}
 	return b.String() + "</nvidia_smi_log>\n"
@@ -73,7 +72,7 @@ func processes(list []gpu.Process) string {
 		if p.Display {
 			kind = "G"
 		}
-		fmt.Fprintf(&b, processFormat, p.PID, kind, html.EscapeString(p.Name), mebibytes(p.Memory))
+		fmt.Fprintf(&b, processFormat, p.PID, kind, escape(p.Name), mebibytes(p.Memory))
 	}
 	return b.String()
 }
@@ -95,4 +94,8 @@ func mebibytes(size *unit.Bytes) string {
 		return unknown
 	}
 	return fmt.Sprintf("%d MiB", int64(*size/unit.MiB))
+}
+
+func escape(text string) string {
+	return strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(text)
 }
