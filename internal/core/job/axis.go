@@ -33,29 +33,36 @@ func ParseAxis(name, values string) (Axis, error) {
 // 001..010 is a range of integers with both ends included. Any other is a
 // value, exactly as given.
 func ListAxis(name string, items []string) (Axis, error) {
-	axis := Axis{Name: name}
-	if err := checkIdentifier("parameter", name); err != nil {
-		return Axis{}, err
-	}
-	for _, item := range items {
-		span, err := parseRange(item)
-		switch {
-		case err != nil:
-			return Axis{}, err
-		case len(axis.Values)+max(1, span.Count) > MaxTasks:
-			return Axis{}, tooManyValues(name)
-		case span.Count == 0:
-			axis.Values = append(axis.Values, Text(item))
-		case len(items) == 1:
-			axis.Range = span
-		default:
-			for i := range span.Count {
-				axis.Values = append(axis.Values, Axis{Range: span}.At(i))
-			}
-		}
+	// Every refusal comes before any range is written out, so that it is quick.
+	axis := Axis{Name: name, Values: make([]Text, len(items))}
+	for i, item := range items {
+		axis.Values[i] = Text(item)
 	}
 	if err := axis.validate(); err != nil {
 		return Axis{}, err
+	}
+	spans := make([]Range, len(items))
+	total := 0
+	for i, item := range items {
+		var err error
+		if spans[i], err = parseRange(item); err != nil {
+			return Axis{}, err
+		}
+		if total += max(1, spans[i].Count); total > MaxTasks {
+			return Axis{}, tooManyValues(name)
+		}
+	}
+	if len(items) == 1 && spans[0].Count > 0 {
+		return Axis{Name: name, Range: spans[0]}, nil
+	}
+	axis.Values = make([]Text, 0, total)
+	for i, span := range spans {
+		if span.Count == 0 {
+			axis.Values = append(axis.Values, Text(items[i]))
+		}
+		for at := range span.Count {
+			axis.Values = append(axis.Values, Axis{Range: span}.At(at))
+		}
 	}
 	return axis, nil
 }
@@ -66,7 +73,10 @@ func tooManyValues(name string) error {
 
 // parseRange gives the zero Range for an item that is not meant as one, such as ../data.
 func parseRange(item string) (Range, error) {
-	from, rest, _ := strings.Cut(item, "..")
+	from, rest, dotted := strings.Cut(item, "..")
+	if !dotted {
+		return Range{}, nil
+	}
 	to, by, hasStep := strings.Cut(rest, ":")
 	to, _, braceStep := strings.Cut(to, "..")
 	from, to, by = strings.TrimSpace(from), strings.TrimSpace(to), strings.TrimSpace(by)
@@ -92,6 +102,9 @@ func parseRange(item string) (Range, error) {
 	span, err := makeRange(item, numbers[0], numbers[1], numbers[2])
 	if padded(from) || padded(to) {
 		span.Width = max(len(from), len(to))
+	}
+	if span.Width > maxWidth {
+		return Range{}, refuse.Errorf("range %.64q is padded past %d characters; use fewer zeros", item, maxWidth)
 	}
 	return span, err
 }

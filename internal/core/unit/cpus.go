@@ -1,5 +1,7 @@
 package unit
 
+import "strings"
+
 // CPUs counts thousandths of a CPU, and is a number of CPUs in JSON.
 type CPUs int64
 
@@ -13,6 +15,12 @@ func ParseCPUs(s string) (CPUs, error) {
 		return 0, err
 	}
 	number, suffix := cutNumber(text)
+	if number != nil && strings.HasPrefix(suffix, "e") {
+		// Programs that write JSON may give an exponent.
+		var cpus CPUs
+		err := cpus.UnmarshalJSON([]byte(text))
+		return cpus, err
+	}
 	if number == nil || (suffix != "" && suffix != "m") {
 		return 0, refused(s, "is not a number of CPUs; write something like 2 or 0.5")
 	}

@@ -1,6 +1,7 @@
 package jobfile
 
 import (
+	"errors"
 	"strings"
 
 	"github.com/croft/croft/internal/core/job"
@@ -82,6 +83,9 @@ func keys() yamldoc.Keys {
 
 func (d *Draft) readKey(doc *yamldoc.Doc, pair yamldoc.Pair) {
 	report := func(line int, err error) {
+		if errors.Is(err, errCrowded) {
+			line = pair.Line // the same for every further parameter, and so said once
+		}
 		if err != nil {
 			doc.Errorf(line, "%s: %v", pair.Key, err)
 		}
@@ -96,10 +100,6 @@ func (d *Draft) readKey(doc *yamldoc.Doc, pair yamldoc.Pair) {
 	switch {
 	case o.Name == "each" && pair.Value.Kind == yamldoc.Map:
 		for _, entry := range pair.Value.Pairs {
-			if err := d.crowded(); err != nil {
-				report(pair.Line, err)
-				break
-			}
 			report(entry.Line, d.readAxis(doc, entry))
 		}
 	case o.Name == "env" && pair.Value.Kind == yamldoc.Map:
@@ -113,10 +113,6 @@ func (d *Draft) readKey(doc *yamldoc.Doc, pair yamldoc.Pair) {
 	case o.Repeats:
 		items, _ := doc.Items(pair)
 		for _, item := range items {
-			if err := d.crowded(); err != nil && o.Name == "each" {
-				report(pair.Line, err)
-				break
-			}
 			report(item.Line, o.set(d, item.Text))
 		}
 	default:
@@ -147,9 +143,5 @@ func (d *Draft) readAxis(doc *yamldoc.Doc, entry yamldoc.Pair) error {
 	if !ok {
 		return nil
 	}
-	axis, err := job.ListAxis(entry.Key, items)
-	if err != nil {
-		return err
-	}
-	return d.addParameter(parameter{Axis: axis})
+	return d.addAxisList(entry.Key, items)
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/croft/croft/internal/core/unit"
 )
 
+var errCrowded = errors.New("there are more parameters or values than one job may have; split the job")
+
 func parseWord(text string) (string, error) { return strings.TrimSpace(text), nil }
 
 func parseInt(text string) (int, error) {
@@ -130,6 +132,9 @@ func (d *Draft) addEach(text string) error {
 }
 
 func (d *Draft) addAxisText(name, values string) error {
+	if err := d.vacant(name); err != nil {
+		return err
+	}
 	axis, err := job.ParseAxis(name, values)
 	if err != nil {
 		return err
@@ -140,14 +145,34 @@ func (d *Draft) addAxisText(name, values string) error {
 	} else if n := len(axis.Values); n > 0 && axis.Values[n-1] == "" {
 		p.warning = fmt.Sprintf("the last value of %s is empty; remove the last comma, or put the empty value first", name)
 	}
-	return d.addParameter(p)
+	d.each = append(d.each, p)
+	return nil
 }
 
-func (d *Draft) addParameter(p parameter) error {
-	if slices.ContainsFunc(d.each, func(other parameter) bool { return other.Name == p.Name }) {
-		return fmt.Errorf("parameter %q is given twice; put its values in one list", p.Name)
+func (d *Draft) addAxisList(name string, items []string) error {
+	if err := d.vacant(name); err != nil {
+		return err
 	}
-	d.each = append(d.each, p)
+	axis, err := job.ListAxis(name, items)
+	if err == nil {
+		d.each = append(d.each, parameter{Axis: axis})
+	}
+	return err
+}
+
+// vacant refuses a parameter that is there already, and any parameter once those
+// held are far past a job's limits, so that a small file cannot take much memory.
+func (d *Draft) vacant(name string) error {
+	held := 0
+	for _, p := range d.each {
+		if p.Name == name {
+			return fmt.Errorf("parameter %q is given twice; put its values in one list", name)
+		}
+		held += len(p.Values)
+	}
+	if len(d.each) >= job.MaxAxes || held > 2*job.MaxTasks {
+		return errCrowded
+	}
 	return nil
 }
 
@@ -167,18 +192,5 @@ func (d *Draft) setSetup(script string) error {
 		return err
 	}
 	d.setup = &script
-	return nil
-}
-
-// crowded refuses another parameter once those held are far past a job's
-// limits, so that a small file of mixed ranges cannot take much time or memory.
-func (d *Draft) crowded() error {
-	held := 0
-	for _, p := range d.each {
-		held += len(p.Values)
-	}
-	if len(d.each) > job.MaxAxes || held > 2*job.MaxTasks {
-		return d.space().Validate()
-	}
 	return nil
 }

@@ -84,8 +84,16 @@ func (d *Doc) Fields(n *Node, what string, keys Keys) []Pair {
 	return slices.DeleteFunc(fields, func(p Pair) bool { return p.Value.Kind == Null })
 }
 
+// shown cuts a key where it runs into a value, which may be secret.
+func shown(key string) string {
+	if at := strings.IndexAny(key, ":="); at >= 0 {
+		return key[:at]
+	}
+	return key
+}
+
 func (d *Doc) duplicate(pair, first Pair) {
-	d.Errorf(pair.Line, "key %.64q is given twice, first on line %d; keep one", pair.Key, first.Line)
+	d.Errorf(pair.Line, "key %.64q is given twice, first on line %d; keep one", shown(pair.Key), first.Line)
 }
 
 func (d *Doc) stray(pair Pair, keys Keys) {
@@ -98,9 +106,8 @@ func (d *Doc) stray(pair Pair, keys Keys) {
 		d.Errorf(pair.Line, "%.64q %s; remove it", pair.Key, NotSupported)
 	case keys.Instead[Fold(pair.Key)] != "":
 		d.Errorf(pair.Line, "unknown key %.64q; did you mean %q?", pair.Key, keys.Instead[Fold(pair.Key)])
-	case strings.Contains(pair.Key, ":"):
-		before, _, _ := strings.Cut(pair.Key, ":")
-		d.Errorf(pair.Line, "key %.64q runs into its value; put a space after the colon", before)
+	case shown(pair.Key) != pair.Key:
+		d.Errorf(pair.Line, "key %.64q runs into its value; write \"key: value\", with a space after the colon", shown(pair.Key))
 	default:
 		d.Errorf(pair.Line, "unknown key %.64q%s", pair.Key, refuse.Hint(strings.ReplaceAll(pair.Key, "-", "_"), keys.Known))
 	}
@@ -109,7 +116,7 @@ func (d *Doc) stray(pair Pair, keys Keys) {
 // Text returns a pair's single value. For a list or a map it records an error.
 func (d *Doc) Text(pair Pair) (string, bool) {
 	if n := pair.Value; n.Kind == List || n.Kind == Map {
-		d.Errorf(pair.Line, "%.64q takes a single value, not %s; put the value in quotes if it is meant as text", pair.Key, n.Kind)
+		d.Errorf(pair.Line, "%.64q takes a single value, not %s; put the value in quotes if it is meant as text", shown(pair.Key), n.Kind)
 		return "", false
 	}
 	return pair.Value.Text, true

@@ -13,6 +13,10 @@ import (
 
 // parseSyntax returns the root of the one document in text that is not empty.
 func parseSyntax(text string) (*yaml.Node, *problem) {
+	// The library holds every node at once, so a list that no job could use is refused unread.
+	if strings.Count(text, ",")+strings.Count(text, "- ") > 2_000_000 {
+		return nil, &problem{1, "the file has more than 2,000,000 list items; use a range, or keep the data in a file of its own"}
+	}
 	if strings.HasPrefix(strings.TrimSpace(text), "{") && json.Valid([]byte(text)) {
 		return parseJSON(text)
 	}
@@ -57,13 +61,17 @@ func explain(err error, text string) *problem {
 	lines := strings.Split(strings.TrimSuffix(text, "\n"), "\n")
 	line = firstBad(lines, min(max(line, 1), len(lines)), cause)
 	source := lines[line-1]
+	// A line that is not "key: value" reads as text that goes on, so the library stops at the next.
+	for _, at := range []int{line, max(1, line-1)} {
+		if why := pasted(lines[at-1]); why != "" {
+			return &problem{at, why}
+		}
+	}
 	indent := source[:len(source)-len(strings.TrimLeft(source, " \t"))]
 	advice := "check the indentation, and that quotes and brackets are closed"
 	switch {
 	case strings.Contains(indent, "\t"):
 		return &problem{line, "this line is indented with a tab, which YAML forbids; indent with spaces"}
-	case strings.Contains(source, "\u00a0"):
-		advice = "replace the no-break spaces on this line with plain ones"
 	case strings.Contains(source, "{{") && strings.Contains(cause, "expected"):
 		advice = "put quotes around a value with {{ in it"
 	case strings.Contains(cause, "mapping values"):
@@ -80,11 +88,25 @@ func explain(err error, text string) *problem {
 	return &problem{line, fmt.Sprintf("this is not valid YAML (%s); %s", cause, advice)}
 }
 
+// pasted explains a line with the marks of a web page, a chat or another language, or gives "".
+func pasted(line string) string {
+	text := strings.TrimLeft(line, " \t")
+	switch {
+	case strings.HasPrefix(line, "```"):
+		return "this is a Markdown code fence; remove it, and the one that closes it"
+	case strings.HasPrefix(text, "//"):
+		return "// does not start a comment here; use #"
+	case strings.HasPrefix(text, "\u00a0") || strings.Contains(text, ":\u00a0"):
+		return "this line has a no-break space; replace it with a plain one"
+	}
+	return ""
+}
+
 // firstBad finds the line at fault. The library names the start of the
 // enclosing block, or the line before it, so this looks from there for the
 // shortest beginning of the file that fails in the same way.
 func firstBad(lines []string, from int, cause string) int {
-	const budget = 4 << 20 // bytes parsed again, at most
+	const budget = 1 << 20 // bytes parsed again, at most
 	spent := 0
 	for end := from; end <= len(lines) && spent < budget; end++ {
 		head := strings.Join(lines[:end], "\n") + "\n"

@@ -1,0 +1,112 @@
+package farmfile
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"pgregory.net/rapid"
+
+	"github.com/croft/croft/internal/core/farm"
+	"github.com/croft/croft/internal/core/gpu"
+	"github.com/croft/croft/internal/core/refuse"
+	"github.com/croft/croft/internal/core/unit"
+)
+
+const sample = `
+fleets:
+  here: &base {backend: Local, cards: [A100-40GB:2, T4], cpus: 16, sharing: none}
+  bare: {<<: *base, cards: []}
+  real: {devices: "1,0", memory: 64GB}
+queues:
+  all:
+  one: {fleets: real}
+`
+
+func TestRead(t *testing.T) {
+	cards, _ := gpu.Declare("A100-40GB:2,T4", "here")
+	want := farm.Farm{
+		Fleets: []farm.Fleet{
+			{Name: "here", Backend: farm.Local, Declared: true, Cards: cards, CPUs: 16 * unit.CPU, Sharing: farm.ShareNone},
+			{Name: "bare", Backend: farm.Local, Declared: true, CPUs: 16 * unit.CPU, Sharing: farm.ShareNone},
+			{Name: "real", Backend: farm.Local, Devices: []string{"1", "0"}, Memory: 64 * unit.GiB, Sharing: farm.ShareMemory},
+		},
+		Queues: []farm.Queue{{Name: "all", Fleets: []string{"here", "bare", "real"}}, {Name: "one", Fleets: []string{"real"}}},
+	}
+	got, err := Read("f", []byte(sample))
+	if diff := cmp.Diff(want, got); err != nil || diff != "" {
+		t.Error(err, diff)
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	for file, want := range map[string]string{
+		"queues: {a: }":                           "f:1: the farm has no fleets",
+		"fleets: [a]":                             "f:1: fleets must be a map",
+		"fleets:\n  a: {backend: slurm}":          `f:2: backend "slurm" is not supported by this version of croft`,
+		"fleets:\n  a: {backend: locl}":           `did you mean "local"`,
+		"fleets:\n  a: {sharing: mig}":            `sharing "mig" is not supported`,
+		"fleets:\n  a: {Max-Workers: 1}":          `"Max-Workers" is not supported`,
+		"fleets: {a: }\nattachments: x":           `f:2: "attachments" is not supported`,
+		"fleets: {a: }\nqueues: {q: {budget: 1}}": `f:2: "budget" is not supported`,
+		"fleets:\n  a: {cards: H1000}":            "f:2: cards",
+		"fleets:\n  a: {devices: []}":             "devices is empty",
+		"fleets:\n  a:\n  b:":                     `f:3: fleet "b": it would use the same real cards`,
+		"fleets:\n  a:\n    cpus: 0\n    memory: 64\nqueues:\n  q: {fleets: [b]}": "discover it\nf:4: memory: \"64\" has no unit; write 64GB or 64MB\nf:6: queue \"q\"",
+	} {
+		if _, err := Read("f", []byte(file)); !refuse.Is(err) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q gave %v; want a refusal with %q", file, err, want)
+		}
+	}
+}
+
+func TestDefaultQueueKeepsTheFilesOrder(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		names := rapid.SliceOfNDistinct(rapid.StringMatching(`[a-z0-9]{1,5}`), 1, 6, rapid.ID).Draw(t, "names")
+		file := "fleets:\n"
+		for _, name := range names {
+			file += fmt.Sprintf("  %s: {cards: T4}\n", name)
+		}
+		f, err := Read("f", []byte(file))
+		if err != nil || len(f.Queues) != 1 || f.Queues[0].Name != farm.DefaultQueue || !slices.Equal(f.Queues[0].Fleets, names) {
+			t.Fatalf("got %v, %v", f.Queues, err)
+		}
+	})
+}
+
+func TestIs(t *testing.T) {
+	for file, want := range map[string]bool{sample: true, `{"Queues": {}}`: true, "run: x\nfleets: a": false, "name: x": false, "[": false} {
+		if Is([]byte(file)) != want {
+			t.Errorf("Is(%q) is not %v", file, want)
+		}
+	}
+}
+
+func TestPreset(t *testing.T) {
+	text, _ := Preset("local")
+	if got, err := Read("f", []byte(text)); err != nil || !cmp.Equal(got, farm.Default()) {
+		t.Errorf("got %+v, %v; want the default farm", got, err)
+	}
+	for _, key := range []string{"devices:", "cpus:", "memory:", "cards:"} {
+		if got, err := Read("f", []byte(strings.Replace(text, "# "+key, key, 1))); err != nil || cmp.Equal(got, farm.Default()) {
+			t.Errorf("the example of %s has no effect, or gave %v", key, err)
+		}
+	}
+	for name, want := range map[string]string{"slurm": "not supported", "locl": "did you mean"} {
+		if _, err := Preset(name); !refuse.Is(err) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s gave %v", name, err)
+		}
+	}
+}
+
+func FuzzRead(f *testing.F) {
+	f.Add(sample)
+	f.Fuzz(func(t *testing.T, file string) {
+		got, err := Read("f", []byte(file))
+		if err == nil && got.Validate() != nil || err != nil && !refuse.Is(err) {
+			t.Fatal(err, got.Validate())
+		}
+	})
+}
