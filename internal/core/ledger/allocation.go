@@ -21,7 +21,8 @@ type Allocation struct {
 	Step    int    `json:"step"`
 	Fleet   string `json:"fleet"`
 	Backend string `json:"backend"`
-	// Handle is the backend's own record, by which it finds the allocation after a restart.
+	// Key names it uniquely to the outside world. Handle is the rest of what its backend needs after a restart.
+	Key       string          `json:"key"`
 	Handle    json.RawMessage `json:"handle"`
 	Placement place.Placement `json:"placement"`
 	Opened    time.Time       `json:"opened"`

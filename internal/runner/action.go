@@ -1,0 +1,139 @@
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/lease"
+	"github.com/croft/croft/internal/core/unit"
+	"github.com/croft/croft/internal/runner/proctree"
+)
+
+// action is a process to run to its end.
+type action struct {
+	args    []string
+	env     environ
+	streams [2]*stream
+	role    proctree.Role
+}
+
+// defaultPath serves a submitter who has no PATH.
+const defaultPath = "/usr/local/bin:/usr/bin:/bin"
+
+// shell returns the command that runs a script, which stops at its first failing line.
+func shell(env environ, script string) []string {
+	name := "/bin/sh"
+	if bash, err := lookPath("bash", env, "/"); err == nil {
+		name = bash
+	}
+	return []string{name, "-e", "-c", script}
+}
+
+// lookPath finds a program as the submitter's shell would have.
+func lookPath(name string, env environ, dir string) (string, error) {
+	if strings.Contains(name, "/") {
+		return name, nil
+	}
+	path, ok := env.get("PATH")
+	if !ok {
+		path = defaultPath
+	}
+	for folder := range strings.SplitSeq(path, ":") {
+		if !filepath.IsAbs(folder) {
+			folder = filepath.Join(dir, folder)
+		}
+		candidate := filepath.Join(folder, name)
+		var stat unix.Stat_t
+		if unix.Stat(candidate, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG && unix.Access(candidate, unix.X_OK) == nil {
+			return candidate, nil
+		}
+	}
+	return "", syscall.ENOENT
+}
+
+func (r *runner) runAction(a *attempt, act action) lease.End {
+	if a.stopping != nil {
+		return lease.End{Outcome: *a.stopping}
+	}
+	began := time.Now()
+	p, err := r.start(act)
+	if err != nil {
+		return startFailure(err, act.args[0], string(r.spec.Context.Dir))
+	}
+	r.cards.begin(began)
+	r.supervise(a, p, began)
+	result := p.Finish()
+	r.output.drain()
+	return lease.End{
+		Outcome: r.outcome(a, result),
+		Usage: lease.Usage{
+			Wall: unit.Duration(time.Since(began)), CPU: unit.Duration(result.CPU),
+			PeakMemory: unit.Bytes(result.PeakMemory), GPU: r.cards.end(),
+		},
+	}
+}
+
+func (r *runner) start(act action) (*proctree.Process, error) {
+	dir := string(r.spec.Context.Dir)
+	path, err := lookPath(act.args[0], act.env, dir)
+	if err != nil {
+		return nil, err
+	}
+	// The last task may have left the pipes non-blocking, as Node does.
+	for _, s := range act.streams {
+		if err := unix.SetNonblock(s.write, false); err != nil {
+			return nil, err
+		}
+	}
+	cmd := proctree.Command{
+		Path: path, Args: act.args, Env: act.env, Dir: dir, Role: act.role,
+		Stdin: r.output.stdin.Fd(), Stdout: uintptr(act.streams[0].write), Stderr: uintptr(act.streams[1].write),
+	}
+	p, err := r.group.Start(cmd)
+	if errors.Is(err, syscall.ENOEXEC) { // a script with no #! line
+		cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", path}, act.args[1:]...)
+		return r.group.Start(cmd)
+	}
+	return p, err
+}
+
+func notStarted(err error) lease.End {
+	return lease.End{Outcome: failure(job.Setup, "could not start: "+err.Error())}
+}
+
+// startFailure explains a program that could not be run, with the exit status that a shell would give.
+func startFailure(err error, program, dir string) lease.End {
+	if _, statErr := os.Stat(dir); statErr != nil {
+		return lease.End{Outcome: failure(job.Setup, fmt.Sprintf("its folder cannot be entered: %v", statErr))}
+	}
+	end := notStarted(fmt.Errorf("%q: %w", program, err))
+	end.ExitCode = new(126)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return end
+	}
+	end.ExitCode = new(127)
+	end.Message = fmt.Sprintf("command not found: %q", program)
+	file := program
+	if !filepath.IsAbs(file) {
+		file = filepath.Join(dir, program)
+	}
+	_, statErr := os.Stat(file)
+	switch {
+	case statErr == nil && strings.Contains(program, "/"):
+		end.Message = fmt.Sprintf("%q names an interpreter that is missing; check its #! line, and that it has no Windows line ends", program)
+	case statErr == nil:
+		end.Message += fmt.Sprintf("; for the file in this folder, write ./%s", program)
+	case strings.ContainsAny(program, " \t\n"):
+		end.Message += "; arguments go unquoted, and a shell line needs sh -c '...'"
+	}
+	return end
+}

@@ -1,0 +1,191 @@
+// Package runner is croft in runner mode. It serves one spool: it enters a
+// step's environments, runs the tasks it is lent one after another, and
+// journals what happened. It never calls the server, and goes on without it.
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/croft/croft/internal/core/lease"
+	"github.com/croft/croft/internal/runner/proctree"
+	"github.com/croft/croft/internal/runner/spool"
+)
+
+// Command is the first argument that puts croft in runner mode.
+const Command = "runner"
+
+// BellFD is the descriptor on which a runner inherits its doorbell: a stream
+// socket on which each side writes a byte when it has written to the spool.
+// The bell only saves polling, which both sides fall back on when it breaks.
+const BellFD = 3
+
+// linger is how long a runner with nothing to do waits for orders.
+const linger = 30 * time.Second
+
+// Main runs the arguments that follow Command, and returns the exit status.
+func Main(args []string) int {
+	var err error
+	switch {
+	case len(args) == 2 && args[0] == exportFlag:
+		err = saveExports(args[1])
+	case len(args) == 1:
+		proctree.Run(func() { err = serve(spool.Dir(args[0])) })
+	default:
+		err = errors.New("this command is for croft's own use")
+	}
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "croft runner %q: %v\n", args, err)
+		return 1
+	}
+	return 0
+}
+
+// runner is used by one goroutine, which waits in poll(2) for all that can happen.
+type runner struct {
+	dir     spool.Dir
+	spec    spool.Spec
+	orders  *spool.Orders
+	journal *journal
+	output  *output
+	events  *events
+	group   *proctree.Group
+	cards   *cardWatch
+	places  *taskPlaces
+	// streams are the standard output and error that all its tasks use in turn.
+	streams [2]*stream
+	// environ is the tasks' environment, and nil until the environments are entered.
+	environ environ
+
+	seq  int
+	lent lease.Grants
+	// low is the size of lease at which the server is asked for more.
+	low       int
+	finishing bool
+	current   *attempt
+}
+
+func serve(dir spool.Dir) error {
+	self, err := proctree.Self()
+	if err != nil {
+		return err
+	}
+	if won, err := dir.Claim(self.String()); !won {
+		return err
+	}
+	r := &runner{dir: dir}
+	if err := r.open(); err != nil {
+		return err
+	}
+	r.work()
+	r.leaveEnvironments()
+	r.cards.stop()
+	r.places.close()
+	// With processes left there is no exit record, and the server hunts them down.
+	if err := r.group.Close(); err != nil {
+		return err
+	}
+	r.record(lease.Event{Exit: &lease.Exit{At: time.Now()}})
+	r.events.ring()
+	return r.journal.close(!r.events.connected())
+}
+
+func (r *runner) open() (err error) {
+	if r.spec, r.orders, err = r.dir.ReadSpec(); err != nil {
+		return err
+	}
+	if r.events, err = openEvents(); err != nil {
+		return err
+	}
+	if r.output, err = openOutput(r.dir, r.spec.Context); err != nil {
+		return err
+	}
+	if r.journal, err = openJournal(r.dir, r.output.log); err != nil {
+		return err
+	}
+	limit := int64(r.spec.Step.Request.Memory)
+	if r.group, err = proctree.Open(proctree.Config{Site: r.spec.Site, Mark: r.spec.Mark, MemoryLimit: limit}); err != nil {
+		return err
+	}
+	if r.cards = watchCards(r.spec, r.events.wake); r.cards != nil {
+		r.group.ShareChildren()
+	}
+	r.places = newTaskPlaces(r.spec)
+	syscall.Umask(r.spec.Context.Umask)
+	return nil
+}
+
+func (r *runner) work() {
+	r.readOrders()
+	idleUntil := time.Now().Add(linger)
+	for {
+		switch {
+		case len(r.lent) > 0:
+			next := r.lent[0]
+			r.lent.Remove(next.First)
+			r.runTask(next.First, next.Attempt)
+			idleUntil = time.Now().Add(linger)
+		case r.finishing || time.Now().After(idleUntil):
+			return
+		default:
+			r.events.ringIfOwed()
+			r.wait(nil, idleUntil)
+		}
+	}
+}
+
+// wait blocks until something happens or the deadline passes, and deals with output, orders and signals.
+func (r *runner) wait(p *proctree.Process, deadline time.Time) {
+	news := r.events.wait(p, r.output, r.current == nil, deadline)
+	if news.orders {
+		r.readOrders()
+	}
+	if news.terminated {
+		r.lent, r.finishing = nil, true
+		r.current.stop(preempted)
+	}
+}
+
+func (r *runner) readOrders() {
+	// An unreadable inbox is tried again at the next ring or poll.
+	orders, _ := r.orders.Next()
+	acked, revoked := r.seq, false
+	for _, order := range orders {
+		if order.Seq != r.seq+1 {
+			continue
+		}
+		r.seq, revoked = order.Seq, revoked || order.Revoke
+		r.obey(order)
+	}
+	if r.seq > acked {
+		r.record(lease.Event{Ack: r.seq})
+	}
+	if revoked {
+		r.events.ring()
+	}
+}
+
+func (r *runner) obey(order lease.Order) {
+	if order.Revoke {
+		r.lent = nil
+	}
+	if !r.finishing {
+		r.lent = append(r.lent, order.Grants...)
+	}
+	r.low = r.lent.Len() / 2
+	r.finishing = r.finishing || order.Finish
+	if a := r.current; a != nil && (order.StopAll || slices.Contains(order.Stop, a.task)) {
+		a.stop(cancelled)
+		a.killNow = a.killNow || order.Kill
+	}
+}
+
+// record journals an event, and sees that the server hears of it soon.
+func (r *runner) record(event lease.Event) {
+	r.journal.append(event, r.output)
+	r.events.owe()
+}
