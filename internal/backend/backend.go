@@ -1,0 +1,142 @@
+// Package backend is the contract between croft's loop and a source of
+// capacity. Package backendtest holds the suite that every backend passes.
+package backend
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/croft/croft/internal/core/farm"
+	"github.com/croft/croft/internal/core/gpu"
+	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/lease"
+	"github.com/croft/croft/internal/core/ledger"
+	"github.com/croft/croft/internal/core/place"
+	"github.com/croft/croft/internal/core/unit"
+)
+
+// Backend starts, watches and stops allocations, for all the fleets of one kind.
+//
+// Methods may be called concurrently, but for one allocation there is at most
+// one Start or Send, and one Watch, at a time. Every method is safe to repeat,
+// in this process or in a later one that knows only the Ref. An error means
+// "unknown, ask again", never that the allocation has ended.
+type Backend interface {
+	// Traits does not block, and its answer never changes.
+	Traits() Traits
+	// Survey describes a fleet. With a zero cardsSince it is quick and leaves
+	// out cards that take time to find; otherwise their reading is at least that new.
+	Survey(ctx context.Context, fleet farm.Fleet, cardsSince time.Time) (Survey, error)
+	// Admit refuses a job that the backend can tell would never run on it.
+	Admit(ctx context.Context, spec *job.Spec) error
+	// Name gives a new allocation its key and handle. It does not block, and
+	// starts nothing: both are on disk before Start is called.
+	Name() (key string, handle json.RawMessage)
+	// Start begins an allocation, unless that has ever been done.
+	Start(ctx context.Context, launch Launch) error
+	// Send delivers, in order, those of the orders that were not delivered before.
+	Send(ctx context.Context, ref Ref, orders []lease.Order) error
+	// Watch blocks until there are events after the cursor, which starts at 0,
+	// or until the allocation is proven dead, with all its processes gone. A
+	// process's first call for an allocation does not wait for news.
+	Watch(ctx context.Context, ref Ref, cursor int64) (Report, error)
+	// Logs calls each for the output in a range that exists now. It returns each's error.
+	Logs(ctx context.Context, ref Ref, r LogRange, each func(lease.Output) error) error
+	// Release frees all but the log of an allocation whose end has been recorded.
+	Release(ctx context.Context, ref Ref) error
+	// Remove deletes all that is left of a job, given its allocations on this backend.
+	Remove(ctx context.Context, id job.ID, refs []Ref) error
+}
+
+// Traits are the differences between backends that the loop must know.
+type Traits struct {
+	// WholeJobs marks an engine with a runner of its own. It is lent all of a
+	// job's tasks at once, runs as many at a time as it likes, and keeps to
+	// the steps' dependencies itself.
+	WholeJobs bool
+}
+
+// Ref identifies an allocation.
+type Ref struct {
+	ID     int64
+	Job    job.ID
+	Owner  ledger.Owner
+	Key    string
+	Handle json.RawMessage
+}
+
+// RefOf returns an allocation's Ref.
+func RefOf(a *ledger.Allocation) Ref {
+	return Ref{ID: a.ID, Job: a.Job, Owner: a.Owner, Key: a.Key, Handle: a.Handle}
+}
+
+// Launch is an allocation to start.
+type Launch struct {
+	Ref
+	// Spec has its Context.
+	Spec job.Spec
+	// Step is ledger.WholeJob for a backend with that trait.
+	Step      int
+	Placement place.Placement
+	Orders    []lease.Order
+}
+
+// Report is news of an allocation.
+type Report struct {
+	// Events end with an Exit if it ended in order.
+	Events []lease.Event
+	Cursor int64
+	// More says that further events are ready.
+	More bool
+	// Death is set if it ended in any other way. No events follow.
+	Death *ledger.Death
+}
+
+// LogRange is part of an allocation's log, by the positions in its events.
+type LogRange struct {
+	From, To int64
+	// Last, if set, allows all but about that many bytes at the end to be skipped.
+	Last int64
+}
+
+// Survey is a fleet's capacity: workers for croft to pack, or slots in an engine that places work itself.
+type Survey struct {
+	Workers []Worker
+	Slots   int
+	// CardsRead is when the cards were read. It is zero if they were not, or need no reading.
+	CardsRead time.Time
+	// Fixed says that nothing but croft changes the fleet, so one survey is enough.
+	Fixed bool
+	// Blind says that the cards could not be read, and are as they were last seen.
+	Blind    bool
+	Warnings []string
+}
+
+// Worker is a machine.
+type Worker struct {
+	Name   string
+	CPUs   unit.CPUs
+	Memory unit.Bytes
+	Cards  []Card
+	// Isolation says in a phrase how tasks' processes are tracked and limited there.
+	Isolation string
+}
+
+// Card is a card as it was last read.
+type Card struct {
+	gpu.Card
+	Fault       string
+	Used        *unit.Bytes
+	Utilization *int
+	Users       []User
+}
+
+// User is a process on a card.
+type User struct {
+	gpu.Process
+	// Account is whose it is, and is empty if the process cannot be seen, as from inside a container.
+	Account string
+	// Key is that of the allocation it belongs to, if any.
+	Key string
+}

@@ -1,0 +1,76 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// selfLink is the running program on Linux, even once its file has been replaced.
+const selfLink = "/proc/self/exe"
+
+// runnerBinary returns a copy of the running program, so that an upgrade
+// cannot pull it from under a runner. Where no copy can be made or run, as on a
+// full disk or a noexec mount, it returns the original.
+func runnerBinary(dir string) string {
+	original, _ := os.Executable()
+	source := selfLink
+	info, err := os.Stat(source)
+	if err != nil {
+		source = original
+		if info, err = os.Stat(source); err != nil {
+			return original
+		}
+	}
+	// The file is called croft so that ps shows a runner as that.
+	path := filepath.Join(dir, fmt.Sprintf("%x-%x", info.Size(), info.ModTime().UnixNano()), "croft")
+	if have, err := os.Stat(path); err != nil || have.Size() != info.Size() {
+		if copyProgram(source, path) != nil {
+			return original
+		}
+	}
+	if unix.Access(path, unix.X_OK) != nil {
+		return original
+	}
+	pruneCopies(dir, filepath.Dir(path))
+	return path
+}
+
+func copyProgram(source, path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	in, err := os.Open(source)
+	if err != nil {
+		return err
+	}
+	defer in.Close() //nolint:errcheck // only read
+	partial := path + ".partial"
+	out, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o700)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(out, in)
+	if err = errors.Join(err, out.Sync(), out.Close()); err != nil {
+		return errors.Join(err, os.Remove(partial))
+	}
+	return os.Rename(partial, path)
+}
+
+// pruneCopies removes other versions. A running program cannot be opened for
+// writing, which keeps those that a runner still needs.
+func pruneCopies(dir, keep string) {
+	old, _ := filepath.Glob(filepath.Join(dir, "*", "croft"))
+	for _, path := range old {
+		if filepath.Dir(path) == keep {
+			continue
+		}
+		if file, err := os.OpenFile(path, os.O_WRONLY, 0); err == nil && file.Close() == nil {
+			_ = os.RemoveAll(filepath.Dir(path)) // the next server tries again
+		}
+	}
+}

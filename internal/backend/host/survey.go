@@ -1,0 +1,95 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/croft/croft/internal/backend"
+	"github.com/croft/croft/internal/core/farm"
+	"github.com/croft/croft/internal/core/gpu"
+	"github.com/croft/croft/internal/core/unit"
+	"github.com/croft/croft/internal/device"
+	"github.com/croft/croft/internal/runner/proctree"
+)
+
+// WorkerName is what this machine is called in placements. Unlike a laptop's host name, it never changes.
+const WorkerName = "localhost"
+
+func (l *Local) readings() string { return filepath.Join(l.Dir, "gpus.json") }
+
+// Survey implements backend.Backend.
+func (l *Local) Survey(ctx context.Context, fleet farm.Fleet, cardsSince time.Time) (backend.Survey, error) {
+	worker := backend.Worker{
+		Name:      WorkerName,
+		CPUs:      cmp.Or(fleet.CPUs, unit.CPUs(proctree.CPUs())*unit.CPU),
+		Memory:    cmp.Or(fleet.Memory, unit.Bytes(proctree.TotalMemory())),
+		Isolation: l.Site.String(),
+	}
+	survey := backend.Survey{Fixed: fleet.Declared}
+	for _, card := range fleet.Cards {
+		worker.Cards = append(worker.Cards, backend.Card{Card: card})
+	}
+	if !fleet.Declared && !cardsSince.IsZero() {
+		reading := l.read(ctx, cardsSince)
+		cards, missing := choose(reading.Cards, fleet.Devices)
+		for _, card := range cards {
+			worker.Cards = append(worker.Cards, withUsers(card))
+		}
+		survey.CardsRead, survey.Blind, survey.Warnings = reading.At, len(reading.Failed) > 0, slices.Concat(reading.Warnings, missing)
+	}
+	survey.Workers = []backend.Worker{worker}
+	return survey, ctx.Err()
+}
+
+// read probes the cards. Those of a tool that has stopped answering stay as they were.
+func (l *Local) read(ctx context.Context, since time.Time) device.Reading {
+	reading := l.Prober.Shared(ctx, l.readings(), since)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, card := range l.cards.Cards {
+		if slices.Contains(reading.Failed, card.Vendor) {
+			reading.Cards = append(reading.Cards, card)
+		}
+	}
+	l.cards = reading
+	return reading
+}
+
+// choose keeps the cards that a fleet lists, in its order, and warns of those that are not there.
+func choose(cards []gpu.Status, devices []string) (chosen []gpu.Status, warnings []string) {
+	if len(devices) == 0 {
+		return cards, nil
+	}
+	for _, name := range devices {
+		at := slices.IndexFunc(cards, func(c gpu.Status) bool { return strings.EqualFold(c.UUID, name) || strconv.Itoa(c.Index) == name })
+		if at < 0 {
+			warnings = append(warnings, fmt.Sprintf("the fleet lists device %s, which this machine does not have", name))
+		} else if !slices.ContainsFunc(chosen, func(c gpu.Status) bool { return c.UUID == cards[at].UUID }) {
+			chosen = append(chosen, cards[at])
+		}
+	}
+	return chosen, warnings
+}
+
+func withUsers(status gpu.Status) backend.Card {
+	card := backend.Card{Card: status.Card, Fault: status.Fault, Used: status.Used, Utilization: status.Utilization}
+	for _, process := range status.Processes {
+		user := backend.User{Process: process}
+		var command string
+		user.Account, command = proctree.Describe(process.PID)
+		if user.Name = cmp.Or(command, user.Name); user.Name != "" {
+			user.Name = filepath.Base(user.Name)
+		}
+		if mark, ok := proctree.MarkOf(process.PID); ok {
+			user.Key = keyOf(mark)
+		}
+		card.Users = append(card.Users, user)
+	}
+	return card
+}
