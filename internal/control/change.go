@@ -1,0 +1,200 @@
+package control
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/croft/croft/internal/backend"
+	"github.com/croft/croft/internal/core/farm"
+	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/ledger"
+	"github.com/croft/croft/internal/core/refuse"
+)
+
+// Cancel ends a job, or if tasks are given only those. With kill they get no
+// grace period. It returns once that is on disk; the tasks may still be stopping.
+// A job that is already over stays as it is.
+func (c *Controller) Cancel(ctx context.Context, id job.ID, tasks []int, kill bool) error {
+	return c.do(ctx, func(s *state) error {
+		j, err := s.find(id)
+		for i := 0; i < len(tasks) && err == nil; i++ {
+			err = j.CheckTask(tasks[i])
+		}
+		if err != nil || j.State.Final() {
+			return err
+		}
+		for _, task := range tasks {
+			j.CancelTask(task, kill)
+		}
+		if len(tasks) == 0 {
+			j.Cancel(kill)
+		}
+		s.touch(j)
+		s.changes.Urgent = true
+		return nil
+	})
+}
+
+// Retry queues a job's unsuccessful tasks again, and returns their number.
+func (c *Controller) Retry(ctx context.Context, id job.ID, change job.Change) (tasks int, err error) {
+	c.removal.RLock()
+	defer c.removal.RUnlock()
+	spec, err := c.changedSpec(ctx, id, change)
+	if err != nil {
+		return 0, err
+	}
+	if change == (job.Change{}) {
+		spec = nil
+	}
+	err = c.do(ctx, func(s *state) (err error) {
+		tasks, err = s.retry(id, spec)
+		return err
+	})
+	return tasks, err
+}
+
+// changedSpec returns a job's spec with a change made, if the farm can run that.
+func (c *Controller) changedSpec(ctx context.Context, id job.ID, change job.Change) (*job.Spec, error) {
+	j, err := c.store.Job(id)
+	if err != nil {
+		return nil, orNotFound(err, id)
+	}
+	if err := j.CheckRetry(); err != nil {
+		return nil, err
+	}
+	if j.Spec.Context, err = c.store.Context(id); err != nil {
+		return nil, err
+	}
+	change.Apply(j.Spec)
+	if err := j.Spec.Validate(); err != nil {
+		return nil, refuse.Wrap(err)
+	}
+	err = c.checkFits(ctx, j.Spec)
+	j.Spec.Context = job.Context{}
+	return j.Spec, err
+}
+
+func (s *state) retry(id job.ID, spec *job.Spec) (int, error) {
+	j, err := s.find(id)
+	if err != nil {
+		return 0, err
+	}
+	if err := j.CheckRetry(); err != nil {
+		return 0, err
+	}
+	routed := j.Spec
+	if spec != nil {
+		routed = spec
+	}
+	route, err := s.farm.Route(routed.Queue, routed.Fleet)
+	if err != nil {
+		return 0, err
+	}
+	ended, err := s.endedUpstream(j)
+	if err != nil {
+		return 0, err
+	}
+	if at := slices.IndexFunc(ended, func(u ledger.Summary) bool { return u.State != job.Succeeded }); at >= 0 {
+		return 0, refuse.Errorf("job %s comes after job %s, which is %s; run `croft retry %[2]s` first", id, ended[at].ID, ended[at].State)
+	}
+	for _, upstream := range ended {
+		j.Upstream(upstream)
+	}
+	tasks := j.Retry(spec)
+	if j.Queue = route.Name; spec != nil {
+		s.changes.Respecified = append(s.changes.Respecified, j)
+	}
+	s.admit(j)
+	s.touch(j)
+	return tasks, nil
+}
+
+// Remove deletes a finished job, with its logs and the checkpoint folders that croft chose.
+// The files go first, so that a crash leaves nothing that no job refers to.
+func (c *Controller) Remove(ctx context.Context, id job.ID) error {
+	c.removal.Lock()
+	defer c.removal.Unlock()
+	summary, err := c.store.Summary(id)
+	if err != nil {
+		return orNotFound(err, id)
+	}
+	if !summary.State.Final() {
+		return refuse.Errorf("job %s is %s; `croft cancel %[1]s` it first", id, summary.State)
+	}
+	allocations, err := c.store.Allocations(id, 0)
+	if err != nil {
+		return err
+	}
+	refs := map[string][]backend.Ref{}
+	for _, a := range allocations {
+		refs[a.Backend] = append(refs[a.Backend], backend.RefOf(a))
+	}
+	for name, b := range c.backends {
+		if len(refs[name]) == 0 {
+			continue
+		}
+		if err := b.Remove(ctx, id, refs[name]); err != nil {
+			return fmt.Errorf("removing the files of job %s: %w", id, err)
+		}
+	}
+	return c.do(context.WithoutCancel(ctx), func(s *state) error {
+		s.changes.Removed, s.changes.Urgent = append(s.changes.Removed, id), true
+		return nil
+	})
+}
+
+// Farm returns the farm in force.
+func (c *Controller) Farm(ctx context.Context) (config farm.Farm, err error) {
+	err = c.look(ctx, func(s *state) { config = s.farm })
+	return config, err
+}
+
+// Apply replaces the farm, and returns the differences. Running tasks carry on.
+func (c *Controller) Apply(ctx context.Context, next farm.Farm) (differences []string, err error) {
+	if err := next.Validate(); err != nil {
+		return nil, refuse.Wrap(err)
+	}
+	fleets, err := c.openFleets(ctx, next)
+	if err != nil {
+		return nil, err
+	}
+	err = c.do(ctx, func(s *state) error {
+		differences = farm.Diff(s.farm, next)
+		return s.apply(next, fleets)
+	})
+	return differences, err
+}
+
+func (s *state) apply(next farm.Farm, fleets []*fleet) error {
+	ids := slices.Sorted(maps.Keys(s.jobs))
+	for _, id := range ids {
+		if _, err := next.Route(s.jobs[id].Spec.Queue, s.jobs[id].Spec.Fleet); err != nil {
+			return refuse.Errorf("job %s is %s and would have nowhere to run, so let it finish or cancel it first: %w", id, s.jobs[id].State, err)
+		}
+	}
+	for i, f := range fleets {
+		if old := s.fleet(f.Name); old != nil && reflect.DeepEqual(old.Fleet, f.Fleet) {
+			fleets[i] = old
+		}
+	}
+	s.farm, s.fleets, s.changes.Farm, s.replan = next, fleets, &next, true
+	for _, id := range ids {
+		j := s.jobs[id]
+		route, _ := next.Route(j.Spec.Queue, j.Spec.Fleet)
+		changed := j.Queue != route.Name
+		j.Queue = route.Name
+		for _, a := range j.Allocations {
+			if !slices.Contains(route.Fleets, a.Fleet) {
+				a.Retire()
+				changed = true
+			}
+		}
+		if s.index(j); changed {
+			s.touch(j)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,225 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/google/btree"
+
+	"github.com/croft/croft/internal/core/farm"
+	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/ledger"
+	"github.com/croft/croft/internal/core/schedule"
+	"github.com/croft/croft/internal/store"
+)
+
+// state belongs to the loop's goroutine.
+type state struct {
+	*Controller
+	// ctx ends, and helpers waits for, the goroutines that work for this state.
+	ctx     context.Context
+	cancel  context.CancelFunc
+	helpers sync.WaitGroup
+
+	now    time.Time
+	farm   farm.Farm
+	fleets []*fleet
+	// jobs are the unfinished ones, and held their allocations, oldest first.
+	jobs map[job.ID]*ledger.Job
+	held []*held
+	// queue, dependents and deadlines index the jobs, so that no cycle goes through them all.
+	queue      schedule.Queue
+	dependents map[job.ID][]job.ID
+	deadlines  *btree.BTreeG[deadline]
+	deadlineOf map[job.ID]time.Time
+
+	lastJob        job.ID
+	lastAllocation int64
+	unreleased     []*ledger.Allocation
+
+	// unsettled jobs have changed since their consequences were drawn, and changed ones since the last commit.
+	unsettled []*ledger.Job
+	changed   map[job.ID]*ledger.Job
+	changes   store.Changes
+	// replan is set when the last decision may no longer hold, and wakeAt is when it runs out by itself.
+	replan bool
+	wakeAt time.Time
+	// paused holds off all work after storeFailure, until wakeAt.
+	paused       bool
+	storeFailure string
+}
+
+// held is an open allocation.
+type held struct {
+	*ledger.Allocation
+	job *ledger.Job
+	// tender is nil until the allocation is on disk.
+	tender *tender
+	// savedSeq and savedCursor are as they were at the last commit.
+	savedSeq    int
+	savedCursor int64
+	// trouble is why its backend cannot be reached or cannot start it.
+	trouble string
+}
+
+type deadline struct {
+	at  time.Time
+	job job.ID
+}
+
+func (c *Controller) load(ctx context.Context) (*state, error) {
+	stored, err := c.store.Load()
+	if err != nil {
+		return nil, err
+	}
+	s := &state{
+		Controller: c, now: time.Now(), replan: true,
+		jobs: map[job.ID]*ledger.Job{}, changed: map[job.ID]*ledger.Job{},
+		dependents: map[job.ID][]job.ID{}, deadlineOf: map[job.ID]time.Time{},
+		deadlines: btree.NewG(16, func(a, b deadline) bool { return cmp.Or(a.at.Compare(b.at), cmp.Compare(a.job, b.job)) < 0 }),
+		lastJob:   stored.LastJob, lastAllocation: stored.LastAllocation, unreleased: stored.Unreleased,
+	}
+	if s.farm = farm.Default(); stored.Farm != nil {
+		s.farm = *stored.Farm
+	}
+	if s.fleets, err = c.openFleets(ctx, s.farm); err != nil {
+		return nil, err
+	}
+	for _, j := range stored.Jobs {
+		s.admit(j)
+		s.index(j)
+		for _, a := range j.Allocations {
+			s.held = append(s.held, &held{Allocation: a, job: j, savedSeq: a.Seq, savedCursor: a.Cursor})
+		}
+	}
+	slices.SortFunc(s.held, func(a, b *held) int { return cmp.Compare(a.ID, b.ID) })
+	s.ctx, s.cancel = context.WithCancel(ctx)
+	return s, nil
+}
+
+// end stops the state's goroutines.
+func (s *state) end() {
+	s.cancel()
+	s.helpers.Wait()
+}
+
+// admit makes a job one of the unfinished.
+func (s *state) admit(j *ledger.Job) {
+	s.jobs[j.ID] = j
+	for _, upstream := range j.Books.WaitingOn {
+		s.dependents[upstream] = append(s.dependents[upstream], j.ID)
+	}
+}
+
+// touch notes that a job or its allocations have changed.
+func (s *state) touch(j *ledger.Job) {
+	j.Settle(s.now)
+	s.unsettled, s.changed[j.ID], s.replan = append(s.unsettled, j), j, true
+}
+
+// settle updates the indexes, and passes the end of a job on to those that wait for it.
+func (s *state) settle() {
+	for len(s.unsettled) > 0 {
+		j := s.unsettled[0]
+		s.unsettled = s.unsettled[1:]
+		if s.index(j); !j.State.Final() {
+			continue
+		}
+		for _, id := range s.dependents[j.ID] {
+			if dependent := s.jobs[id]; dependent != nil && !dependent.State.Final() {
+				dependent.Upstream(j.Summary)
+				s.touch(dependent)
+			}
+		}
+		delete(s.dependents, j.ID)
+		delete(s.jobs, j.ID)
+	}
+	s.unsettled = nil
+}
+
+func (s *state) index(j *ledger.Job) {
+	// A farm is not applied if it would leave a job with no route.
+	route, _ := s.farm.Route(j.Spec.Queue, j.Spec.Fleet)
+	for step := range j.Spec.Steps {
+		s.queue.Put(schedule.Waiter{
+			Rank: rank(j, step), Request: j.Spec.Steps[step].Request, Fleets: route.Fleets, Bound: j.Bound(step), Want: j.Wants(step),
+		})
+	}
+	if old, ok := s.deadlineOf[j.ID]; ok {
+		s.deadlines.Delete(deadline{old, j.ID})
+		delete(s.deadlineOf, j.ID)
+	}
+	if at := j.WaitDeadline(); !at.IsZero() {
+		s.deadlines.ReplaceOrInsert(deadline{at, j.ID})
+		s.deadlineOf[j.ID] = at
+	}
+}
+
+func rank(j *ledger.Job, step int) schedule.Rank {
+	return schedule.Rank{Priority: j.Priority, Job: j.ID, Step: step}
+}
+
+// find returns a job whether or not it is finished. Changes to a finished one are lost unless it is admitted.
+func (s *state) find(id job.ID) (*ledger.Job, error) {
+	if j := s.jobs[id]; j != nil {
+		return j, nil
+	}
+	if slices.Contains(s.changes.Removed, id) {
+		return nil, notFound(id.String(), "")
+	}
+	j, err := s.store.Job(id)
+	return j, orNotFound(err, id)
+}
+
+// commit records what has changed. That an allocation was released can wait for the next that does.
+func (s *state) commit() error {
+	if len(s.changed) == 0 && len(s.changes.Removed) == 0 && s.changes.Farm == nil {
+		return nil
+	}
+	s.changes.Jobs = slices.Collect(maps.Values(s.changed))
+	for _, h := range s.held {
+		if h.Seq != h.savedSeq || h.Cursor != h.savedCursor {
+			s.changes.Allocations = append(s.changes.Allocations, h.Allocation)
+		}
+	}
+	if err := s.store.Commit(s.changes); err != nil {
+		return err
+	}
+	s.storeFailure = ""
+	return nil
+}
+
+// act carries out what has just been committed.
+func (s *state) act() {
+	if len(s.changes.Jobs) == 0 && len(s.changes.Removed) == 0 && s.changes.Farm == nil {
+		return
+	}
+	for _, h := range s.held {
+		switch {
+		case s.paused:
+		case h.tender == nil:
+			s.tend(h)
+		case h.Seq != h.savedSeq:
+			h.tender.post(h.Outbox)
+		}
+		h.savedSeq, h.savedCursor = h.Seq, h.Cursor
+	}
+	for id := range s.changed {
+		s.watchers.notify(id)
+	}
+	for _, id := range s.changes.Removed {
+		s.watchers.notify(id)
+	}
+	s.changed, s.changes = map[job.ID]*ledger.Job{}, store.Changes{}
+}
+
+func (s *state) flushReleased() error {
+	if len(s.changes.Released) == 0 {
+		return nil
+	}
+	return s.store.Commit(store.Changes{Released: s.changes.Released})
+}

@@ -1,0 +1,147 @@
+package control
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/ledger"
+	"github.com/croft/croft/internal/core/schedule"
+	"github.com/croft/croft/internal/core/unit"
+)
+
+// View is a job as it stands.
+type View struct {
+	ledger.Summary
+	// Waits has a reason for every queued task.
+	Waits []Wait
+	// TimeLeft is nil if there is nothing to estimate it from.
+	TimeLeft   *unit.Duration
+	Cancelling bool
+}
+
+// Wait is why some of a step's tasks have not started.
+type Wait struct {
+	Step  string
+	Tasks int
+	schedule.Reason
+}
+
+// View describes one job.
+func (c *Controller) View(ctx context.Context, id job.ID) (View, error) {
+	summary, err := c.store.Summary(id)
+	if err != nil {
+		return View{}, orNotFound(err, id)
+	}
+	views, err := c.views(ctx, []ledger.Summary{summary})
+	return views[0], err
+}
+
+// Recent lists the jobs of most interest: see store.Recent.
+func (c *Controller) Recent(ctx context.Context, states []job.State, limit int) (views []View, more bool, err error) {
+	summaries, more, err := c.store.Recent(states, limit)
+	if err != nil {
+		return nil, false, err
+	}
+	views, err = c.views(ctx, summaries)
+	return views, more, err
+}
+
+// Page lists jobs by id, from after a given one.
+func (c *Controller) Page(ctx context.Context, states []job.State, after job.ID, limit int) (views []View, more bool, err error) {
+	summaries, err := c.store.Page(states, after, limit+1)
+	if err != nil {
+		return nil, false, err
+	}
+	views, err = c.views(ctx, summaries[:min(limit, len(summaries))])
+	return views, len(summaries) > limit, err
+}
+
+// views adds what only the loop knows to committed summaries.
+func (c *Controller) views(ctx context.Context, summaries []ledger.Summary) ([]View, error) {
+	views := make([]View, len(summaries))
+	for i, summary := range summaries {
+		views[i].Summary = summary
+	}
+	if !slices.ContainsFunc(summaries, func(s ledger.Summary) bool { return !s.State.Final() }) {
+		return views, nil
+	}
+	return views, c.look(ctx, func(s *state) {
+		explainer := sync.OnceValue(func() schedule.Explainer { return schedule.Explain(s.snapshot()) })
+		for i := range views {
+			v, j := &views[i], s.jobs[views[i].ID]
+			if j == nil || v.State.Final() {
+				continue
+			}
+			if v.Cancelling = j.Books.Cancelling; v.Tasks.Queued > 0 && j.Tasks.Queued > 0 {
+				v.Waits = s.waits(j, explainer())
+			}
+			if left, ok := j.TimeLeft(s.now); ok {
+				v.TimeLeft = &left
+			}
+		}
+	})
+}
+
+// waits accounts for all of a job's queued tasks.
+func (s *state) waits(j *ledger.Job, explainer schedule.Explainer) []Wait {
+	var waits []Wait
+	for step := range j.Spec.Steps {
+		if pending := j.Pending(step); pending > 0 {
+			waits = append(waits, Wait{j.Spec.Steps[step].Name, pending, s.reason(j, step, explainer)})
+		}
+	}
+	lent := 0
+	for _, a := range j.Allocations {
+		lent += a.Lent.Len()
+	}
+	if lent > 0 {
+		message := "next in line on " + unit.Count(len(j.Allocations), "runner")
+		if trouble := s.troubleOf(j.ID); trouble != "" {
+			message = "held up " + trouble
+		}
+		// Until one has started, these say more of the job than the tasks behind them.
+		at := len(waits)
+		if j.State == job.Queued {
+			at = 0
+		}
+		waits = slices.Insert(waits, at, Wait{Tasks: lent, Reason: schedule.Reason{Kind: schedule.Starting, Message: message}})
+	}
+	return waits
+}
+
+func (s *state) reason(j *ledger.Job, step int, explainer schedule.Explainer) schedule.Reason {
+	if upstream := j.Books.WaitingOn; len(upstream) > 0 {
+		message := "comes after job " + upstream[0].String()
+		if first := s.jobs[upstream[0]]; first != nil {
+			message += fmt.Sprintf(" (%s), which is %s with %s of %s done", first.Name, first.State, unit.Thousands(first.Tasks.Done()), unit.Count(first.Tasks.Total, "task"))
+		}
+		if len(upstream) > 1 {
+			message += fmt.Sprintf(", and after %d more", len(upstream)-1)
+		}
+		return schedule.Reason{Kind: schedule.Dependency, Message: message, HeldBy: slices.Clone(upstream)}
+	}
+	if earlier := j.Awaited(step); earlier >= 0 {
+		span := j.Span(earlier)
+		message := fmt.Sprintf("depends on step %s, with %d of %s done", j.Spec.Steps[earlier].Name, j.Books.Succeeded.Count(span), unit.Count(span.Len(), "task"))
+		return schedule.Reason{Kind: schedule.Dependency, Message: message}
+	}
+	if most := j.Spec.MaxParallel; most > 0 && len(j.Allocations) >= most {
+		return schedule.Reason{Kind: schedule.MaxParallel, Message: fmt.Sprintf("%d running, which is its --max-parallel of %d", len(j.Allocations), most)}
+	}
+	reason, blocked := explainer.Why(j.ID, step)
+	unread := j.Spec.Steps[step].Request.GPU.Cards() > 0 && slices.ContainsFunc(s.fleets, func(f *fleet) bool {
+		return !f.cardsKnown() || !blocked && f.surveying != nil
+	})
+	switch {
+	case s.paused:
+		return schedule.Reason{Kind: schedule.Starting, Message: "nothing can start while changes cannot be recorded: " + s.storeFailure}
+	case unread && (!blocked || reason.Kind == schedule.NeverFits):
+		return schedule.Reason{Kind: schedule.Starting, Message: "checking the cards before it starts"}
+	case !blocked:
+		return schedule.Reason{Kind: schedule.Starting, Message: "about to start"}
+	}
+	return reason
+}
