@@ -1,0 +1,205 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/croft/croft/internal/core/farm"
+	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/refuse"
+)
+
+const (
+	// reconnects is how many connections in a row may be cut before a call fails.
+	reconnects     = 20
+	reconnectPause = 20 * time.Millisecond
+)
+
+// errCut marks a call that may or may not have been carried out.
+var errCut = errors.New("the connection to the server was cut")
+
+// dialError is a failure to reach or start the server, which trying again would not mend.
+type dialError struct{ error }
+
+// Client calls a server. A call that is safe to repeat survives the server's restart.
+// The server's refusals come back as refusals.
+type Client struct{ transport *http.Transport }
+
+// NewClient returns a client that connects with dial.
+func NewClient(dial func(context.Context) (net.Conn, error)) *Client {
+	return &Client{&http.Transport{
+		DisableCompression: true,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			conn, err := dial(ctx)
+			if err != nil {
+				return nil, dialError{err}
+			}
+			return conn, nil
+		},
+	}}
+}
+
+// Close drops idle connections.
+func (c *Client) Close() { c.transport.CloseIdleConnections() }
+
+// none is the body of a request that has none.
+type none struct{}
+
+func send[In any](ctx context.Context, c *Client, method, path string, in *In) (io.ReadCloser, error) {
+	var data []byte
+	if in != nil {
+		var err error
+		if data, err = json.Marshal(in); err != nil {
+			return nil, err
+		}
+	}
+	req, err := http.NewRequestWithContext(ctx, method, "http://croft/v1/"+path, bytes.NewReader(data))
+	if err != nil {
+		return nil, err
+	}
+	reply, err := c.transport.RoundTrip(req)
+	if dial, ok := errors.AsType[dialError](err); ok {
+		return nil, dial.error
+	} else if err != nil {
+		return nil, cut(ctx, err)
+	}
+	if reply.StatusCode == http.StatusOK {
+		return reply.Body, nil
+	}
+	defer reply.Body.Close() //nolint:errcheck // only read
+	var problem Problem
+	switch err := json.NewDecoder(reply.Body).Decode(&problem); {
+	case err != nil:
+		return nil, fmt.Errorf("the server answered %s; if croft was upgraded, run `croft shutdown` and try again", reply.Status)
+	case reply.StatusCode == http.StatusServiceUnavailable:
+		return nil, cut(ctx, errors.New(problem.Error))
+	case reply.StatusCode == http.StatusBadRequest || reply.StatusCode == http.StatusNotFound:
+		return nil, refuse.Wrap(errors.New(problem.Error))
+	}
+	return nil, errors.New(problem.Error)
+}
+
+func cut(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return fmt.Errorf("%w: %w", errCut, err)
+}
+
+func once[Out, In any](ctx context.Context, c *Client, method, path string, in *In) (out Out, err error) {
+	reply, err := send(ctx, c, method, path, in)
+	if err != nil {
+		return out, err
+	}
+	defer reply.Close() //nolint:errcheck // only read
+	data, err := io.ReadAll(reply)
+	if err != nil {
+		return out, cut(ctx, err)
+	}
+	err = json.Unmarshal(data, &out)
+	return out, err
+}
+
+func repeating[Out, In any](ctx context.Context, c *Client, method, path string, in *In) (out Out, err error) {
+	for range reconnects {
+		if out, err = once[Out](ctx, c, method, path, in); !errors.Is(err, errCut) {
+			break
+		}
+		time.Sleep(reconnectPause)
+	}
+	return out, err
+}
+
+func get[Out any](ctx context.Context, c *Client, path string) (Out, error) {
+	return repeating[Out, none](ctx, c, http.MethodGet, path, nil)
+}
+
+// jobPath keeps any name to one segment of the path, "." and ".." included.
+func jobPath(name, rest string) string {
+	return "jobs/" + strings.ReplaceAll(url.PathEscape(name), ".", "%2E") + rest
+}
+
+// Submit returns once the job is on the server's disk.
+func (c *Client) Submit(ctx context.Context, spec job.Spec, dryRun bool) (Job, error) {
+	return repeating[Job](ctx, c, http.MethodPost, "jobs", &Submit{Token: rand.Text(), Spec: spec, DryRun: dryRun})
+}
+
+func listQuery(states []job.State, limit int) url.Values {
+	query := url.Values{"limit": {strconv.Itoa(limit)}}
+	for _, state := range states {
+		query.Add("state", string(state))
+	}
+	return query
+}
+
+// Recent lists, of the given states or with none of all, up to limit running, limit queued and limit finished jobs.
+func (c *Client) Recent(ctx context.Context, states []job.State, limit int) (JobList, error) {
+	return get[JobList](ctx, c, "jobs?"+listQuery(states, limit).Encode())
+}
+
+// Jobs lists a page of the jobs that follow an id, which is "0" for the first page.
+func (c *Client) Jobs(ctx context.Context, states []job.State, after string) (JobList, error) {
+	return get[JobList](ctx, c, "jobs?after="+url.QueryEscape(after)+"&"+listQuery(states, LargestPage).Encode())
+}
+
+// Job finds a job by id or name.
+func (c *Client) Job(ctx context.Context, name string) (Job, error) {
+	return get[Job](ctx, c, jobPath(name, ""))
+}
+
+// Settings returns what a job was submitted with.
+func (c *Client) Settings(ctx context.Context, name string) (Settings, error) {
+	return get[Settings](ctx, c, jobPath(name, "/settings"))
+}
+
+// Tasks lists a page of a job's tasks, from a number on.
+func (c *Client) Tasks(ctx context.Context, name string, states []job.State, from, limit int) (TaskList, error) {
+	return get[TaskList](ctx, c, jobPath(name, "/tasks?from="+strconv.Itoa(from)+"&"+listQuery(states, limit).Encode()))
+}
+
+// Cancel asks for a job or some of its tasks to stop.
+func (c *Client) Cancel(ctx context.Context, name string, cancel Cancel) (Job, error) {
+	return repeating[Job](ctx, c, http.MethodPost, jobPath(name, "/cancel"), &cancel)
+}
+
+// Retry queues a job's unsuccessful tasks again.
+func (c *Client) Retry(ctx context.Context, name string, change job.Change) (Retried, error) {
+	return once[Retried](ctx, c, http.MethodPost, jobPath(name, "/retry"), &change)
+}
+
+// Remove deletes a finished job, and returns it as it was.
+func (c *Client) Remove(ctx context.Context, name string) (Job, error) {
+	return once[Job, none](ctx, c, http.MethodDelete, jobPath(name, ""), nil)
+}
+
+// Status describes the farm. If thorough, it waits for slow tools and checks the database.
+func (c *Client) Status(ctx context.Context, thorough bool) (Status, error) {
+	if thorough {
+		return get[Status](ctx, c, "status?thorough")
+	}
+	return get[Status](ctx, c, "status")
+}
+
+// Farm returns the farm in force.
+func (c *Client) Farm(ctx context.Context) (farm.Farm, error) { return get[farm.Farm](ctx, c, "farm") }
+
+// Apply replaces the farm.
+func (c *Client) Apply(ctx context.Context, next farm.Farm) (Applied, error) {
+	return repeating[Applied](ctx, c, http.MethodPut, "farm", &next)
+}
+
+// Shutdown asks the server to stop.
+func (c *Client) Shutdown(ctx context.Context) (Server, error) {
+	return once[Server, none](ctx, c, http.MethodPost, "shutdown", nil)
+}

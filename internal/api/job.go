@@ -1,0 +1,209 @@
+package api
+
+import (
+	"time"
+
+	"github.com/croft/croft/internal/control"
+	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/lease"
+	"github.com/croft/croft/internal/core/schedule"
+	"github.com/croft/croft/internal/core/unit"
+)
+
+// Outcome is where a job, a task or an attempt stands.
+type Outcome struct {
+	State    job.State  `json:"state"`
+	Cause    *job.Cause `json:"cause"`
+	ExitCode *int       `json:"exit_code"`
+	Message  string     `json:"message,omitempty"`
+}
+
+// Job is a job in a listing.
+type Job struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	Outcome
+	Queue string `json:"queue"`
+	// Fleet is nil until a task is placed.
+	Fleet    *string     `json:"fleet"`
+	CostUSD  float64     `json:"cost_usd"`
+	Tasks    job.Counts  `json:"tasks"`
+	Command  string      `json:"command"`
+	Priority int         `json:"priority"`
+	Request  job.Request `json:"request"`
+
+	SubmittedAt time.Time  `json:"submitted_at"`
+	StartedAt   *time.Time `json:"started_at"`
+	EndedAt     *time.Time `json:"ended_at"`
+	// Usage adds up the times of all ended attempts, and has their highest peaks.
+	Usage      lease.Usage    `json:"usage"`
+	Waiting    []Wait         `json:"waiting,omitempty"`
+	TimeLeft   *unit.Duration `json:"time_left_seconds,omitempty"`
+	Cancelling bool           `json:"cancelling,omitempty"`
+}
+
+// Wait is why some of a job's tasks have not started.
+type Wait struct {
+	Step        string        `json:"step,omitempty"`
+	Tasks       int           `json:"tasks"`
+	Kind        schedule.Kind `json:"kind"`
+	Message     string        `json:"message"`
+	Ahead       int           `json:"jobs_ahead"`
+	HeldBy      []string      `json:"held_by,omitempty"`
+	Reservation bool          `json:"reservation"`
+	StartBy     *time.Time    `json:"start_by"`
+}
+
+// JobList is a page of jobs.
+type JobList struct {
+	Jobs []Job `json:"jobs"`
+	More bool  `json:"more"`
+}
+
+// Settings is what a job was submitted with, less the values of its variables.
+type Settings struct {
+	Dir         job.Text      `json:"dir"`
+	Variables   []string      `json:"env,omitempty"`
+	After       []string      `json:"after,omitempty"`
+	Retries     int           `json:"retries"`
+	MaxParallel int           `json:"max_parallel,omitempty"`
+	MaxWait     unit.Duration `json:"max_wait_seconds,omitempty"`
+	// Steps give the parameters of any task, so that they need not travel with its output.
+	Steps []Step `json:"steps"`
+}
+
+// Step is a step's name and parameter space.
+type Step struct {
+	Name  string    `json:"name"`
+	Space job.Space `json:"space"`
+}
+
+// Params returns the parameters of a task, given the job's number for it.
+func (s Settings) Params(task int) []job.Param {
+	for _, step := range s.Steps {
+		if task < step.Space.Len() {
+			return step.Space.At(max(0, task))
+		}
+		task -= step.Space.Len()
+	}
+	return nil
+}
+
+// Task is one task, with its attempts oldest first.
+type Task struct {
+	Task   int                 `json:"task"`
+	Step   string              `json:"step"`
+	Params map[string]job.Text `json:"params"`
+	Outcome
+	Attempts []Attempt `json:"attempts"`
+}
+
+// Attempt is one run of a task.
+type Attempt struct {
+	Attempt int `json:"attempt"`
+	Outcome
+	Fleet     string      `json:"fleet"`
+	Worker    string      `json:"worker"`
+	CPUs      unit.CPUs   `json:"cpus"`
+	GPUs      []HeldCard  `json:"gpus"`
+	StartedAt time.Time   `json:"started_at"`
+	EndedAt   *time.Time  `json:"ended_at"`
+	Usage     lease.Usage `json:"usage"`
+}
+
+// HeldCard is a card that an attempt was given.
+type HeldCard struct {
+	Index int    `json:"index"`
+	UUID  string `json:"uuid"`
+	Model string `json:"model"`
+	// Share is absent for a whole card.
+	Share   unit.Bytes `json:"share_bytes,omitempty"`
+	Pretend bool       `json:"pretend"`
+}
+
+// TaskList is a page of tasks.
+type TaskList struct {
+	Tasks []Task `json:"tasks"`
+	More  bool   `json:"more"`
+}
+
+// Submit is the body that submits a job.
+type Submit struct {
+	// Token makes the request safe to repeat.
+	Token  string   `json:"token,omitempty"`
+	DryRun bool     `json:"dry_run,omitempty"`
+	Spec   job.Spec `json:"spec"`
+}
+
+// Cancel is the body that cancels a job, or only some tasks.
+type Cancel struct {
+	Tasks []int `json:"tasks,omitempty"`
+	Kill  bool  `json:"kill,omitempty"`
+}
+
+// Retried is a job, with the number of its tasks that a retry queued.
+type Retried struct {
+	Job
+	Retried int `json:"retried"`
+}
+
+// unlessZero returns nil, which is null in JSON, for a zero value.
+func unlessZero[T comparable](value T) *T {
+	var zero T
+	if value == zero {
+		return nil
+	}
+	return &value
+}
+
+func outcomeOf(o lease.Outcome) Outcome {
+	return Outcome{State: o.State, Cause: unlessZero(o.Cause), ExitCode: o.ExitCode, Message: o.Message}
+}
+
+func jobOf(v control.View) Job {
+	j := Job{
+		ID: v.ID.String(), Name: v.Name, Outcome: outcomeOf(v.Outcome), Queue: v.Queue, Fleet: unlessZero(v.Fleet),
+		Tasks: v.Tasks, Command: v.Command, Priority: v.Priority, Request: v.Request,
+		SubmittedAt: v.Submitted, StartedAt: unlessZero(v.Started), EndedAt: unlessZero(v.Ended),
+		Usage: v.Usage, TimeLeft: v.TimeLeft, Cancelling: v.Cancelling,
+	}
+	for _, w := range v.Waits {
+		wait := Wait{Step: w.Step, Tasks: w.Tasks, Kind: w.Kind, Message: w.Message, Ahead: w.Ahead, Reservation: w.Reservation, StartBy: unlessZero(w.StartBy)}
+		for _, id := range w.HeldBy {
+			wait.HeldBy = append(wait.HeldBy, id.String())
+		}
+		j.Waiting = append(j.Waiting, wait)
+	}
+	return j
+}
+
+// SettingsOf leaves out of a spec what is private.
+func SettingsOf(spec *job.Spec) Settings {
+	s := Settings{Dir: spec.Context.Dir, After: spec.After, Retries: spec.Retry.Times, MaxParallel: spec.MaxParallel, MaxWait: spec.MaxWait}
+	for _, v := range spec.Context.Variables {
+		s.Variables = append(s.Variables, v.Name)
+	}
+	for _, step := range spec.Steps {
+		s.Steps = append(s.Steps, Step{step.Name, step.Space})
+	}
+	return s
+}
+
+func taskOf(t control.Task) Task {
+	task := Task{Task: t.Number, Step: t.Step, Params: map[string]job.Text{}, Outcome: outcomeOf(t.Outcome), Attempts: []Attempt{}}
+	for _, p := range t.Params {
+		task.Params[p.Name] = p.Value
+	}
+	for _, a := range t.Attempts {
+		where := a.Where.Placement
+		attempt := Attempt{
+			Attempt: a.Number, Outcome: outcomeOf(a.Outcome), Fleet: a.Where.Fleet, Worker: where.Node, CPUs: where.CPUs + where.LentCPUs,
+			GPUs: []HeldCard{}, StartedAt: a.Started, EndedAt: unlessZero(a.Ended), Usage: a.Usage,
+		}
+		for _, hold := range where.Cards {
+			attempt.GPUs = append(attempt.GPUs, HeldCard{Index: hold.Index, UUID: hold.UUID, Model: hold.Model, Share: hold.Share, Pretend: hold.Pretend})
+		}
+		task.Attempts = append(task.Attempts, attempt)
+	}
+	return task
+}

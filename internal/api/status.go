@@ -1,0 +1,157 @@
+package api
+
+import (
+	"time"
+
+	"github.com/croft/croft/internal/control"
+	"github.com/croft/croft/internal/core/farm"
+	"github.com/croft/croft/internal/core/gpu"
+	"github.com/croft/croft/internal/core/unit"
+)
+
+// Server describes the server's process.
+type Server struct {
+	PID     int    `json:"pid"`
+	Version string `json:"version"`
+	// Build differs between binaries of one version.
+	Build     string    `json:"build"`
+	Host      string    `json:"host"`
+	Home      string    `json:"home"`
+	StartedAt time.Time `json:"started_at"`
+}
+
+// Status is the farm as it stands.
+type Status struct {
+	Server   Server   `json:"server"`
+	Fleets   []Fleet  `json:"fleets"`
+	Queues   []Queue  `json:"queues"`
+	Warnings []string `json:"warnings"`
+	// StoreError is what a thorough check found wrong with the database.
+	StoreError string `json:"store_error,omitempty"`
+}
+
+// Fleet is one fleet's machines.
+type Fleet struct {
+	Name    string       `json:"name"`
+	Backend string       `json:"backend"`
+	Sharing farm.Sharing `json:"sharing"`
+	Pretend bool         `json:"pretend"`
+	Workers []Worker     `json:"workers"`
+}
+
+// Worker is one machine.
+type Worker struct {
+	Name       string     `json:"name"`
+	CPUs       unit.CPUs  `json:"cpus"`
+	HeldCPUs   unit.CPUs  `json:"held_cpus"`
+	Memory     unit.Bytes `json:"memory_bytes"`
+	HeldMemory unit.Bytes `json:"held_memory_bytes"`
+	Isolation  string     `json:"isolation"`
+	GPUs       []Card     `json:"gpus"`
+}
+
+// CardState says in a word whether a card can be used.
+type CardState string
+
+// The states of a card.
+const (
+	CardFree    CardState = "free"
+	CardShared  CardState = "shared"
+	CardHeld    CardState = "held"
+	CardOutside CardState = "outside"
+	CardFailed  CardState = "failed"
+	CardMIG     CardState = "mig"
+)
+
+// Card is a card and who is on it.
+type Card struct {
+	gpu.Card
+	State CardState `json:"state"`
+	// Note says why a card is outside or failed.
+	Note        string      `json:"note,omitempty"`
+	Reserved    unit.Bytes  `json:"reserved_memory_bytes"`
+	Used        *unit.Bytes `json:"used_memory_bytes"`
+	Utilization *int        `json:"utilization_percent"`
+	Holders     []Holder    `json:"holders"`
+	Outsiders   []Outsider  `json:"outsiders"`
+}
+
+// Holder is a job on a card.
+type Holder struct {
+	Job  string `json:"job"`
+	Name string `json:"name"`
+	// Share is absent for the whole card.
+	Share unit.Bytes `json:"share_bytes,omitempty"`
+	// Used is nil if the driver shows none of its processes, and then its share is not being enforced.
+	Used *unit.Bytes `json:"used_memory_bytes"`
+}
+
+// Outsider is a process on a card that was not given to it.
+type Outsider struct {
+	PID    int         `json:"pid"`
+	User   string      `json:"user,omitempty"`
+	Name   string      `json:"name,omitempty"`
+	Memory *unit.Bytes `json:"memory_bytes"`
+	Job    string      `json:"job,omitempty"`
+}
+
+// Queue counts what is in one queue.
+type Queue struct {
+	Name         string   `json:"name"`
+	Fleets       []string `json:"fleets"`
+	RunningJobs  int      `json:"running_jobs"`
+	QueuedJobs   int      `json:"queued_jobs"`
+	RunningTasks int      `json:"running_tasks"`
+	QueuedTasks  int      `json:"queued_tasks"`
+}
+
+// Applied lists what applying a farm changed.
+type Applied struct {
+	Changes []string `json:"changes"`
+}
+
+func statusOf(server Server, s control.Status) Status {
+	status := Status{Server: server, Warnings: append([]string{}, s.Warnings...)}
+	for _, f := range s.Fleets {
+		fleet := Fleet{Name: f.Name, Backend: f.Backend, Sharing: f.Sharing, Pretend: len(f.Cards) > 0, Workers: []Worker{}}
+		for _, w := range f.Workers {
+			worker := Worker{Name: w.Name, CPUs: w.CPUs, HeldCPUs: w.HeldCPUs, Memory: w.Memory, HeldMemory: w.HeldMemory, Isolation: w.Isolation, GPUs: []Card{}}
+			for i := range w.Cards {
+				worker.GPUs = append(worker.GPUs, cardOf(w, i))
+			}
+			fleet.Workers = append(fleet.Workers, worker)
+		}
+		status.Fleets = append(status.Fleets, fleet)
+	}
+	for _, q := range s.Queues {
+		status.Queues = append(status.Queues, Queue{q.Name, q.Fleets, q.RunningJobs, q.QueuedJobs, q.RunningTasks, q.QueuedTasks})
+	}
+	return status
+}
+
+func cardOf(w control.WorkerStatus, i int) Card {
+	read, use := w.Cards[i], w.Occupancy[i]
+	card := Card{Card: read.Card, State: CardFree, Note: use.Unavailable, Used: read.Used, Utilization: read.Utilization, Holders: []Holder{}, Outsiders: []Outsider{}}
+	for _, h := range use.Holders {
+		card.Holders = append(card.Holders, Holder{Job: h.Job.String(), Name: h.Name, Share: h.Share, Used: h.Used})
+		if card.State, card.Reserved = CardShared, card.Reserved+h.Share; h.Share == 0 {
+			card.State, card.Reserved = CardHeld, card.Usable
+		}
+	}
+	for _, o := range use.Outsiders {
+		outsider := Outsider{PID: o.PID, User: o.Account, Name: o.Name, Memory: o.Memory}
+		if o.Job != 0 {
+			outsider.Job = o.Job.String()
+		}
+		card.Outsiders = append(card.Outsiders, outsider)
+	}
+	switch {
+	case read.Fault != "":
+		card.State = CardFailed
+	case read.MIG:
+		card.State = CardMIG
+	case use.Unavailable != "":
+		card.State = CardOutside
+	}
+	return card
+}

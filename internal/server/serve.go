@@ -1,0 +1,177 @@
+// Package server puts the store, the loop and the API together as one process
+// for a home, and starts that process when a command needs it.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/croft/croft/internal/api"
+	"github.com/croft/croft/internal/backend"
+	"github.com/croft/croft/internal/backend/host"
+	"github.com/croft/croft/internal/control"
+	"github.com/croft/croft/internal/core/farm"
+	"github.com/croft/croft/internal/core/refuse"
+	"github.com/croft/croft/internal/home"
+	"github.com/croft/croft/internal/runner/proctree"
+	"github.com/croft/croft/internal/store"
+)
+
+const (
+	// handOverTime is how long a server that no longer answers may take to let go of its home.
+	handOverTime = 15 * time.Second
+	lockPoll     = 5 * time.Millisecond
+	// checkEvery is how often the server looks whether its socket or home has been deleted.
+	checkEvery = 5 * time.Second
+	// drainTime is how long requests under way get to finish at shutdown.
+	drainTime = time.Second
+)
+
+// ErrRunning means that the home has a server already.
+var ErrRunning = errors.New("a server is already running")
+
+// Options configure Serve.
+type Options struct {
+	Log *slog.Logger
+	// TakeOver serves a network home that another host has claimed.
+	TakeOver bool
+	// Ready is called once the server accepts connections.
+	Ready func()
+}
+
+// Serve runs the server until ctx ends or it is told to shut down. Running tasks are left alone.
+func Serve(ctx context.Context, h home.Home, opts Options) (err error) {
+	syscall.Umask(0o077)
+	lock, err := lockHome(ctx, h)
+	if err != nil {
+		return err
+	}
+	defer lock.Release()
+	// Holding the folder keeps its inode, which names a socket outside it, from being reused.
+	if err := os.Chdir(h.Dir); err != nil {
+		return err
+	}
+	mode, err := proctree.ParseMode(os.Getenv("CROFT_CGROUPS"))
+	if err != nil {
+		return refuse.Errorf("CROFT_CGROUPS: %w", err)
+	}
+	hostname, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	if err := h.ClaimHost(hostname, opts.TakeOver); err != nil {
+		return err
+	}
+	db, err := store.Open(ctx, h.Database(), h.Network)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, closeHome(h, db)) }()
+
+	local := host.NewLocal(host.Config{Dir: h.Dir, Site: proctree.Detect(mode)})
+	controller, err := control.Start(db, map[string]backend.Backend{farm.Local: local}, opts.Log)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, controller.Stop()) }()
+	self := api.Server{PID: os.Getpid(), Version: Version(), Build: Build(), Host: hostname, Home: h.Dir, StartedAt: time.Now()}
+	return answer(ctx, h, controller, self, opts)
+}
+
+func lockHome(ctx context.Context, h home.Home) (*home.Lock, error) {
+	for deadline := time.Now().Add(handOverTime); ; time.Sleep(lockPoll) {
+		if lock, err := h.TryLock(home.Serving); lock != nil || err != nil {
+			return lock, err
+		}
+		if conn, err := Dial(ctx, h); err == nil {
+			return nil, errors.Join(fmt.Errorf("%w for %s; `croft shutdown` stops it", ErrRunning, h.Dir), conn.Close())
+		}
+		if time.Now().After(deadline) || ctx.Err() != nil {
+			return nil, fmt.Errorf("a server holds %s but does not answer at %s; see %s", h.Dir, h.Socket, h.Log())
+		}
+	}
+}
+
+// closeHome lets another host serve the home, unless tasks are still running on this one.
+func closeHome(h home.Home, db *store.Store) error {
+	busy, err := db.HasAllocations()
+	if err = errors.Join(err, db.Close()); err != nil || busy {
+		return err
+	}
+	return h.ReleaseHost()
+}
+
+func answer(ctx context.Context, h home.Home, controller *control.Controller, self api.Server, opts Options) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	server := api.NewServer(controller, self, stop)
+	server.BaseContext = func(net.Listener) context.Context { return ctx }
+	server.ErrorLog = slog.NewLogLogger(opts.Log.Handler(), slog.LevelWarn)
+	defer drain(server)
+	database, err := os.Stat(h.Database())
+	if err != nil {
+		return err
+	}
+	if err := listen(server, h); err != nil {
+		return err
+	}
+	opts.Log.Info("serving", "home", h.Dir, "pid", self.PID, "version", self.Version)
+	opts.Ready()
+
+	check := time.NewTicker(checkEvery)
+	defer check.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			opts.Log.Info("shutting down; running tasks carry on")
+			return ignoreMissing(os.Remove(h.Socket))
+		case <-controller.Done():
+			return nil // Stop says why
+		case <-check.C:
+		}
+		if now, err := os.Stat(h.Database()); errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(database, now) {
+			return fmt.Errorf("%s was removed", h.Database())
+		}
+		if _, err := os.Stat(h.Socket); errors.Is(err, fs.ErrNotExist) {
+			if err := listen(server, h); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func listen(server *http.Server, h home.Home) error {
+	if err := ignoreMissing(os.Remove(h.Socket)); err != nil {
+		return err
+	}
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: h.Socket, Net: "unix"})
+	if err != nil {
+		return err
+	}
+	listener.SetUnlinkOnClose(false)
+	go server.Serve(listener) //nolint:errcheck // it ends only by drain
+	return os.Chmod(h.Socket, 0o600)
+}
+
+func drain(server *http.Server) {
+	ctx, cancel := context.WithTimeout(context.Background(), drainTime)
+	defer cancel()
+	if server.Shutdown(ctx) != nil {
+		_ = server.Close() // the rest reconnect
+	}
+}
+
+func ignoreMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
