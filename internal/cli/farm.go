@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/croft/croft/internal/core/farm"
+	"github.com/croft/croft/internal/core/refuse"
+	"github.com/croft/croft/internal/format/farmfile"
+	"github.com/croft/croft/internal/format/yamldoc"
+)
+
+const farmFile = "farm.yaml"
+
+func (a *app) farm() *cobra.Command {
+	cmd := &cobra.Command{Use: "farm", Short: "Set up fleets and queues"}
+	makeParent(cmd)
+	cmd.AddCommand(a.farmInit(), a.farmApply(), a.farmShow())
+	return cmd
+}
+
+func (a *app) farmInit() *cobra.Command {
+	return &cobra.Command{
+		Use:   "init local",
+		Short: "Write a farm.yaml to start from",
+		Args:  needs(1, 1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			preset, err := farmfile.Preset(args[0])
+			if err != nil {
+				return err
+			}
+			file, err := os.OpenFile(farmFile, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+			if errors.Is(err, fs.ErrExist) {
+				return refuse.Errorf("%s exists; move it away first", farmFile)
+			} else if err != nil {
+				return err
+			}
+			_, err = file.WriteString(preset)
+			if err = errors.Join(err, file.Close()); err != nil {
+				return errors.Join(err, os.Remove(farmFile))
+			}
+			a.notef("wrote %s; edit it, then run `croft farm apply %[1]s`", farmFile)
+			return nil
+		},
+	}
+}
+
+func (a *app) farmApply() *cobra.Command {
+	return a.reports(&cobra.Command{
+		Use:   "apply [FILE]",
+		Short: "Make a farm file the farm, and show what changed",
+		Long:  "Make a farm file (./farm.yaml by default) the farm, and show what changed. Running tasks carry on.",
+		Args:  needs(0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			path := append(args, farmFile)[0]
+			data, err := yamldoc.ReadFile(path)
+			if err != nil {
+				return refuse.Wrap(err)
+			}
+			next, err := farmfile.Read(path, data)
+			if err != nil {
+				return err
+			}
+			applied, err := a.client.Apply(cmd.Context(), next)
+			switch {
+			case err != nil:
+				return err
+			case a.asJSON:
+				return printJSON(a, applied)
+			case len(applied.Changes) == 0:
+				a.printf("no changes\n")
+			}
+			for _, change := range applied.Changes {
+				a.printf("%s\n", a.screen.paint(map[byte]colour{'+': green, '-': red, '~': yellow}[change[0]], printable(change)))
+			}
+			return nil
+		},
+	})
+}
+
+func (a *app) farmShow() *cobra.Command {
+	return a.reports(&cobra.Command{
+		Use:   "show",
+		Short: "Show the farm in force",
+		Args:  needs(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			current, err := a.client.Farm(cmd.Context())
+			switch {
+			case err != nil:
+				return err
+			case a.asJSON:
+				return printJSON(a, current)
+			}
+			for _, line := range farm.Diff(farm.Farm{}, current) {
+				a.printf("%s\n", printable(strings.TrimPrefix(line, "+ ")))
+			}
+			return nil
+		},
+	})
+}

@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/croft/croft/internal/api"
+	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/refuse"
+	"github.com/croft/croft/internal/core/unit"
+)
+
+// A listing is bounded, so that it stays quick however much is stored: to a screenful for people, and to more for scripts.
+const (
+	rowsForPeople  = 20
+	rowsForScripts = 100
+)
+
+func (a *app) ls() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "ls",
+		Short: "List jobs",
+		Long:  "List the jobs that are running, the oldest that are queued, and the latest to finish.",
+		Args:  needs(0, 0),
+	}
+	all := cmd.Flags().BoolP("all", "a", false, "list every job")
+	limit := cmd.Flags().IntP("limit", "n", 0, fmt.Sprintf("list up to `N` running, N queued and N finished jobs (default %d, or %d with --json or --quiet)", rowsForPeople, rowsForScripts))
+	stateNames := cmd.Flags().StringSlice("state", nil, "only jobs in these `STATES`")
+	quiet := cmd.Flags().BoolP("quiet", "q", false, "print only ids")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		states, err := parseStates(*stateNames)
+		if err != nil {
+			return err
+		}
+		if cmd.Flags().Changed("limit") && (*limit < 1 || *limit > api.LargestPage) {
+			return refuse.Errorf("--limit goes from 1 to %d; --all lists every job", api.LargestPage)
+		}
+		if a.asJSON || *quiet {
+			*limit = cmp.Or(*limit, rowsForScripts)
+		}
+		var list api.JobList
+		if *all {
+			list.Jobs, err = a.allJobs(cmd.Context(), states)
+		} else {
+			list, err = a.client.Recent(cmd.Context(), states, cmp.Or(*limit, rowsForPeople))
+		}
+		if err != nil {
+			return err
+		}
+		if err = a.printJobs(list.Jobs, *quiet); list.More {
+			a.notef("there are more jobs; --all lists them")
+		}
+		return err
+	}
+	return a.reports(cmd)
+}
+
+func (a *app) allJobs(ctx context.Context, states []job.State) ([]api.Job, error) {
+	jobs := []api.Job{}
+	for after := "0"; ; after = jobs[len(jobs)-1].ID {
+		page, err := a.client.Jobs(ctx, states, after)
+		if jobs = append(jobs, page.Jobs...); err != nil || !page.More {
+			return jobs, err
+		}
+	}
+}
+
+func (a *app) printJobs(jobs []api.Job, quiet bool) error {
+	switch {
+	case a.asJSON:
+		return printJSON(a, jobs)
+	case quiet:
+		for _, j := range jobs {
+			a.printf("%s\n", j.ID)
+		}
+		return nil
+	case len(jobs) == 0:
+		a.notef("no jobs")
+	}
+	t := &table{header: []string{"ID", "NAME", "STATE", "TASKS", "NEEDS", "TIME", "NOTE"}}
+	for _, j := range jobs {
+		took := ""
+		if j.StartedAt != nil {
+			took = span(*j.StartedAt, j.EndedAt)
+		}
+		done := unit.Thousands(j.Tasks.Succeeded) + "/" + unit.Thousands(j.Tasks.Total)
+		t.add(text(j.ID), text(j.Name), stateCell(j.State), text(done), text(j.Request.String()), text(took), text(noteOf(j)))
+	}
+	a.printTable(t)
+	return nil
+}
+
+// noteOf is what most needs saying about a job.
+func noteOf(j api.Job) string {
+	switch {
+	case j.Cancelling:
+		return "stopping"
+	case j.State == job.Queued && len(j.Waiting) > 0:
+		return j.Waiting[0].Message
+	case j.State == job.Running && j.Tasks.Total > 1:
+		note := countsText(job.Counts{Running: j.Tasks.Running, Failed: j.Tasks.Failed})
+		if left := timeLeftText(j); left != "" && note != "" {
+			return note + ", " + left
+		}
+		return note
+	case j.State == job.Failed && j.Tasks.Total > 1:
+		return fmt.Sprintf("%s failed; %s", unit.Thousands(j.Tasks.Failed), causeText(j.Outcome))
+	}
+	return causeText(j.Outcome)
+}

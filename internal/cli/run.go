@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/croft/croft/internal/api"
+	"github.com/croft/croft/internal/core/job"
+)
+
+func (a *app) run() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run [flags] (FILE | -- COMMAND...)",
+		Short: "Run a job, stream its output and wait for it",
+		Long: `Run a job, stream its output and wait for it.
+
+Ctrl-C cancels the job, and a second Ctrl-C kills it without its grace period.
+If the terminal closes, the job carries on.`,
+		Example: `  croft run --gpu 1 -- python train.py
+  croft run --gpu-mem 9GB --each lr=1e-4,3e-4 -- python train.py --lr {{lr}}
+  croft run job.yaml`,
+	}
+	var prefix prefixFlag
+	a.takesJob(cmd, func(ctx context.Context, spec job.Spec) error {
+		// An interrupt during submission waits here, until there is a job to cancel.
+		interrupts := make(chan os.Signal, 2)
+		signal.Notify(interrupts, syscall.SIGINT, syscall.SIGTERM)
+		j, err := a.client.Submit(ctx, spec, false)
+		if err != nil {
+			return err
+		}
+		printer := a.newPrinter(api.SettingsOf(&spec), j.Tasks.Total > 1, prefix.wanted(a))
+		if printer.errors = os.Stderr; a.asJSON {
+			printer.results = os.Stderr
+		}
+		watcher := a.newWatcher(printer)
+		go a.cancelOn(ctx, interrupts, j, spec.Steps[0].Stop, watcher)
+		if j, err = watcher.follow(ctx, j, api.Stream{}); err != nil {
+			return err
+		}
+		if a.asJSON {
+			if err := printJSON(a, j); err != nil {
+				return err
+			}
+		}
+		a.conclude(j)
+		return statusOf(j)
+	})
+	prefix.addTo(cmd)
+	return cmd
+}
+
+// cancelOn cancels at the first interrupt, kills at the second, and leaves the third to end this command.
+func (a *app) cancelOn(ctx context.Context, interrupts chan os.Signal, j api.Job, stop job.Stop, w *watcher) {
+	for _, kill := range []bool{false, true} {
+		<-interrupts
+		if kill {
+			signal.Stop(interrupts)
+			w.note("killing " + title(j))
+		} else {
+			w.note(fmt.Sprintf("cancelling %s, which has %s to stop; Ctrl-C again kills it", title(j), stop.Grace))
+		}
+		if _, err := a.client.Cancel(ctx, j.ID, api.Cancel{Kill: kill}); err != nil {
+			w.note("could not cancel: " + err.Error())
+		}
+	}
+}
+
+// conclude says how a job ended, unless it is a lone task that succeeded.
+func (a *app) conclude(j api.Job) {
+	took := ""
+	if j.StartedAt != nil {
+		took = " after " + span(*j.StartedAt, j.EndedAt)
+	}
+	switch {
+	case j.Tasks.Total > 1:
+		a.notef("%s %s%s: %s", title(j), j.State, took, countsText(j.Tasks))
+		if j.State == job.Failed {
+			a.notef("first failure: %s", causeText(j.Outcome))
+			a.notef("`croft show %s` lists the tasks, and `%s` reruns those that failed", j.ID, retryHint(j))
+		}
+	case j.State == job.Failed:
+		a.notef("%s failed%s: %s", title(j), took, causeText(j.Outcome))
+		if hint := retryHint(j); hint != "croft retry "+j.ID {
+			a.notef("for more room: %s", hint)
+		}
+	case j.State == job.Cancelled:
+		a.notef("%s was cancelled%s", title(j), took)
+	}
+}
+
+// statusOf is a lone task's own exit status. A failure is never 0, whatever the task chose to exit with.
+func statusOf(j api.Job) error {
+	switch {
+	case j.State == job.Succeeded:
+		return nil
+	case j.Tasks.Total == 1 && j.ExitCode != nil && *j.ExitCode != 0:
+		return exitStatus(*j.ExitCode)
+	}
+	return exitStatus(exitFailure)
+}

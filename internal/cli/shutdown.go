@@ -1,0 +1,51 @@
+package cli
+
+import (
+	"context"
+	"net"
+
+	"github.com/spf13/cobra"
+
+	"github.com/croft/croft/internal/api"
+	"github.com/croft/croft/internal/home"
+	"github.com/croft/croft/internal/server"
+)
+
+func (a *app) shutdown() *cobra.Command {
+	return a.reports(&cobra.Command{
+		Use:   "shutdown",
+		Short: "Stop the server, and leave running tasks alone",
+		Long: `Stop the server, and leave running tasks alone. Queued tasks wait until the
+next command starts it again, as a run or wait that is still going does at once.`,
+		Args: needs(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			h, err := home.Find()
+			if err != nil {
+				return err
+			}
+			stopped, err := stopServer(cmd.Context(), h)
+			switch {
+			case err != nil:
+				return err
+			case a.asJSON:
+				return printJSON(a, struct {
+					Stopped bool `json:"stopped"`
+				}{stopped})
+			case !stopped:
+				a.notef("no server is running")
+			}
+			return nil
+		},
+	})
+}
+
+func stopServer(ctx context.Context, h home.Home) (stopped bool, err error) {
+	client := api.NewClient(func(ctx context.Context) (net.Conn, error) { return server.Dial(ctx, h) })
+	defer client.Close()
+	if _, err := client.Shutdown(ctx); server.Absent(err) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	return true, server.AwaitExit(ctx, h)
+}

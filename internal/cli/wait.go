@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/croft/croft/internal/api"
+	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/refuse"
+	"github.com/croft/croft/internal/core/unit"
+)
+
+func (a *app) wait() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "wait JOB...",
+		Short: "Wait for jobs to end",
+		Long:  "Wait for jobs to end. For one job of one task, the exit status is the task's own.",
+		Args:  needs(1, -1),
+	}
+	timeout := cmd.Flags().String("timeout", "", "give up after this `DURATION`, leaving the jobs as they are")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx, cancel, err := withTimeout(cmd.Context(), *timeout)
+		if err != nil {
+			return err
+		}
+		defer cancel()
+		jobs, err := a.resolveAll(cmd.Context(), args)
+		if err != nil {
+			return err
+		}
+		var status error
+		for i, j := range jobs {
+			if !j.State.Final() {
+				jobs[i], err = a.newWatcher(nil).follow(ctx, j, api.Stream{})
+			}
+			if errors.Is(err, context.DeadlineExceeded) {
+				return fmt.Errorf("%s is not over after %s", title(j), *timeout)
+			} else if err != nil {
+				return err
+			}
+			if a.conclude(jobs[i]); jobs[i].State != job.Succeeded {
+				status = exitStatus(exitFailure)
+			}
+		}
+		if len(jobs) == 1 {
+			status = statusOf(jobs[0])
+		}
+		if err := printEach(a, args, jobs); err != nil {
+			return err
+		}
+		return status
+	}
+	return a.reports(cmd)
+}
+
+func withTimeout(ctx context.Context, flag string) (context.Context, context.CancelFunc, error) {
+	if flag == "" {
+		return ctx, func() {}, nil
+	}
+	limit, err := unit.ParseDuration(flag)
+	if err != nil {
+		return nil, nil, refuse.Errorf("--timeout: %w", err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit.Std())
+	return ctx, cancel, nil
+}

@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/croft/croft/internal/api"
+	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/schedule"
+	"github.com/croft/croft/internal/core/unit"
+)
+
+func (a *app) why() *cobra.Command {
+	return a.reports(&cobra.Command{
+		Use:   "why JOB",
+		Short: "Say why a job is waiting, or why it failed",
+		Args:  needs(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			j, err := a.client.Job(cmd.Context(), args[0])
+			switch {
+			case err != nil:
+				return err
+			case a.asJSON:
+				return printJSON(a, j)
+			}
+			a.printHeading(j)
+			a.printWaits(j)
+			switch {
+			case j.State == job.Failed:
+				a.printf("  %s\n", printable(causeText(j.Outcome)))
+			case len(j.Waiting) == 0:
+				a.printf("  none of its tasks is waiting\n")
+			}
+			return nil
+		},
+	})
+}
+
+func (a *app) printHeading(j api.Job) {
+	state := stateCell(j.State)
+	a.printf("%s: %s", a.screen.paint(bold, printable(title(j))), a.screen.paint(state.colour, state.text))
+	if j.Tasks.Total > 1 {
+		a.printf(" (%s)", countsText(j.Tasks))
+	}
+	a.printf("\n")
+}
+
+func (a *app) printWaits(j api.Job) {
+	for _, wait := range j.Waiting {
+		a.printf("  %s waiting: %s\n", unit.Count(wait.Tasks, "task"), printable(wait.Message))
+		if wait.Kind == schedule.Resources && len(wait.HeldBy) > 0 {
+			a.printf("    held by %s\n", jobsText(wait.HeldBy, j.ID))
+		}
+		switch {
+		case wait.StartBy != nil:
+			a.printf("    it has the reservation, and time limits let it start by %s (in %s)\n", clock(*wait.StartBy), roughly(time.Until(*wait.StartBy)))
+		case wait.Reservation:
+			a.printf("    it has the reservation; no time limit says when it will start\n")
+		}
+	}
+}
+
+func jobsText(ids []string, self string) string {
+	const most = 8
+	var names []string
+	for _, id := range ids[:min(most, len(ids))] {
+		if id == self {
+			names = append(names, "its own tasks")
+		} else {
+			names = append(names, "job "+id)
+		}
+	}
+	if len(ids) > most {
+		names = append(names, unit.Thousands(len(ids)-most)+" more")
+	}
+	return strings.Join(names, ", ")
+}
