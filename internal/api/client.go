@@ -148,6 +148,15 @@ func (c *Client) Recent(ctx context.Context, states []job.State, limit int) (Job
 	return get[JobList](ctx, c, "jobs?"+listQuery(states, limit).Encode())
 }
 
+// RecentJSON is Recent for a caller that only passes the array of jobs on.
+func (c *Client) RecentJSON(ctx context.Context, states []job.State, limit int) (jobs json.RawMessage, more bool, err error) {
+	list, err := get[struct {
+		Jobs json.RawMessage `json:"jobs"`
+		More bool            `json:"more"`
+	}](ctx, c, "jobs?"+listQuery(states, limit).Encode())
+	return list.Jobs, list.More, err
+}
+
 // Jobs lists a page of the jobs that follow an id, which is "0" for the first page.
 func (c *Client) Jobs(ctx context.Context, states []job.State, after string) (JobList, error) {
 	return get[JobList](ctx, c, "jobs?after="+url.QueryEscape(after)+"&"+listQuery(states, LargestPage).Encode())

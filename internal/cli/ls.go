@@ -41,21 +41,35 @@ func (a *app) ls() *cobra.Command {
 		if a.asJSON || *quiet {
 			*limit = cmp.Or(*limit, rowsForScripts)
 		}
-		var list api.JobList
 		if *all {
-			list.Jobs, err = a.allJobs(cmd.Context(), states)
-		} else {
-			list, err = a.client.Recent(cmd.Context(), states, cmp.Or(*limit, rowsForPeople))
+			jobs, err := a.allJobs(cmd.Context(), states)
+			if err != nil {
+				return err
+			}
+			return a.printJobs(jobs, *quiet)
 		}
-		if err != nil {
-			return err
-		}
-		if err = a.printJobs(list.Jobs, *quiet); list.More {
+		more, err := a.printRecent(cmd.Context(), states, cmp.Or(*limit, rowsForPeople), *quiet)
+		if more {
 			a.notef("there are more jobs; --all lists them")
 		}
 		return err
 	}
 	return a.reports(cmd)
+}
+
+func (a *app) printRecent(ctx context.Context, states []job.State, limit int, quiet bool) (more bool, err error) {
+	if a.asJSON && !a.screen.terminal {
+		jobs, more, err := a.client.RecentJSON(ctx, states, limit)
+		if err == nil {
+			a.printf("%s\n", jobs)
+		}
+		return more, err
+	}
+	list, err := a.client.Recent(ctx, states, limit)
+	if err != nil {
+		return false, err
+	}
+	return list.More, a.printJobs(list.Jobs, quiet)
 }
 
 func (a *app) allJobs(ctx context.Context, states []job.State) ([]api.Job, error) {

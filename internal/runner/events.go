@@ -51,14 +51,12 @@ func openPipe() (pipe, error) {
 }
 
 func openEvents() (*events, error) {
-	e := &events{bell: -1}
-	if _, err := unix.GetsockoptInt(BellFD, unix.SOL_SOCKET, unix.SO_TYPE); err == nil {
-		unix.CloseOnExec(BellFD)
-		if unix.SetNonblock(BellFD, true) == nil {
-			e.bell = BellFD
-		}
+	e := &events{bell: BellFD}
+	unix.CloseOnExec(BellFD)
+	err := unix.SetNonblock(BellFD, true)
+	if err != nil {
+		return nil, err
 	}
-	var err error
 	if e.wakeup, err = openPipe(); err != nil {
 		return nil, err
 	}

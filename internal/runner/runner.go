@@ -19,11 +19,6 @@ import (
 // Command is the first argument that puts croft in runner mode.
 const Command = "runner"
 
-// BellFD is the descriptor on which a runner inherits its doorbell: a stream
-// socket on which each side writes a byte when it has written to the spool.
-// The bell only saves polling, which both sides fall back on when it breaks.
-const BellFD = 3
-
 // linger is how long a runner with nothing to do waits for orders.
 const linger = 30 * time.Second
 
@@ -33,13 +28,13 @@ func Main(args []string) int {
 	switch {
 	case len(args) == 2 && args[0] == exportFlag:
 		err = saveExports(args[1])
-	case len(args) == 1:
-		proctree.Run(func() { err = serve(spool.Dir(args[0])) })
+	case len(args) == 0:
+		proctree.Run(func() { err = serve() })
 	default:
 		err = errors.New("this command is for croft's own use")
 	}
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "croft runner %q: %v\n", args, err)
+		fmt.Fprintf(os.Stderr, "%s croft runner: %v\n", time.Now().Format(time.DateTime), err)
 		return 1
 	}
 	return 0
@@ -47,15 +42,16 @@ func Main(args []string) int {
 
 // runner is used by one goroutine, which waits in poll(2) for all that can happen.
 type runner struct {
-	dir     spool.Dir
-	spec    spool.Spec
-	orders  *spool.Orders
-	journal *journal
-	output  *output
-	events  *events
-	group   *proctree.Group
-	cards   *cardWatch
-	places  *taskPlaces
+	dir         spool.Dir
+	spec        spool.Spec
+	orders      *spool.Orders
+	journal     *journal
+	output      *output
+	events      *events
+	group       *proctree.Group
+	cards       *cardWatch
+	ports       ports
+	checkpoints checkpoints
 	// streams are the standard output and error that all its tasks use in turn.
 	streams [2]*stream
 	// environ is the tasks' environment, and nil until the environments are entered.
@@ -69,28 +65,31 @@ type runner struct {
 	current   *attempt
 }
 
-func serve(dir spool.Dir) error {
+func serve() error {
 	self, err := proctree.Self()
 	if err != nil {
 		return err
 	}
-	if won, err := dir.Claim(self.String()); !won {
+	r := &runner{}
+	if r.dir, err = awaitAssignment(); r.dir == "" {
 		return err
 	}
-	r := &runner{dir: dir}
-	if err := r.open(); err != nil {
+	if won, err := r.dir.Claim(self.String()); !won {
 		return err
+	}
+	if err := r.open(); err != nil {
+		return fmt.Errorf("%s: %w", r.dir, err)
 	}
 	r.work()
 	r.leaveEnvironments()
 	r.cards.stop()
-	r.places.close()
 	// With processes left there is no exit record, and the server hunts them down.
 	if err := r.group.Close(); err != nil {
 		return err
 	}
 	r.record(lease.Event{Exit: &lease.Exit{At: time.Now()}})
 	r.events.ring()
+	r.checkpoints.close()
 	return r.journal.close(!r.events.connected())
 }
 
@@ -114,7 +113,7 @@ func (r *runner) open() (err error) {
 	if r.cards = watchCards(r.spec, r.events.wake); r.cards != nil {
 		r.group.ShareChildren()
 	}
-	r.places = newTaskPlaces(r.spec)
+	r.ports, r.checkpoints = newPorts(r.spec.PortSeed), newCheckpoints(r.spec)
 	syscall.Umask(r.spec.Context.Umask)
 	return nil
 }

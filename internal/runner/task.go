@@ -68,11 +68,10 @@ func (r *runner) attempt(a *attempt) lease.End {
 		}
 	}
 	params := r.spec.Step.Space.At(a.task - r.spec.FirstTask)
-	checkpoint, err := r.places.checkpoint(a.task, params)
+	checkpoint, err := r.checkpoints.open(a.task, params)
 	if err != nil {
 		return notStarted(err)
 	}
-	defer r.places.tidy(checkpoint)
 
 	env := append(make(environ, 0, len(r.environ)+len(params)+8), r.environ...)
 	for _, p := range params {
@@ -83,7 +82,7 @@ func (r *runner) attempt(a *attempt) lease.End {
 	env.set("CROFT_CHECKPOINT_DIR", checkpoint)
 	port, chosen := env.get(portVariables[0])
 	if !chosen {
-		port = strconv.Itoa(r.places.freePort())
+		port = strconv.Itoa(r.ports.free())
 	}
 	for _, name := range portVariables {
 		env.setDefault(name, port)
@@ -93,5 +92,7 @@ func (r *runner) attempt(a *attempt) lease.End {
 	if args == nil {
 		args = shell(env, string(r.spec.Step.Action.Script))
 	}
-	return r.runAction(a, action{args, env, r.streams, proctree.Task})
+	end := r.runAction(a, action{args, env, r.streams, proctree.Task})
+	r.checkpoints.done(checkpoint, end.State == job.Succeeded)
+	return end
 }

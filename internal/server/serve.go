@@ -77,6 +77,7 @@ func Serve(ctx context.Context, h home.Home, opts Options) (err error) {
 	defer func() { err = errors.Join(err, closeHome(h, db)) }()
 
 	local := host.NewLocal(host.Config{Dir: h.Dir, Site: proctree.Detect(mode)})
+	defer local.Close()
 	controller, err := control.Start(db, map[string]backend.Backend{farm.Local: local}, opts.Log)
 	if err != nil {
 		return err

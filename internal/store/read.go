@@ -43,7 +43,7 @@ func (s *Store) Load() (state State, err error) {
 	if err != nil {
 		return state, err
 	}
-	if state.Jobs, err = all(s, selectJobs+`WHERE state IN ('queued', 'running') ORDER BY id`, nil, jobColumns); err != nil {
+	if state.Jobs, err = all(s, selectJobs+`WHERE ended IS NULL ORDER BY +id`, nil, jobColumns); err != nil {
 		return state, err
 	}
 	allocations, err := all(s, `SELECT record FROM allocations WHERE NOT released ORDER BY id`, nil, oneJSON[*ledger.Allocation])
@@ -115,34 +115,32 @@ func (s *Store) Submitted(owner ledger.Owner, token string) (id job.ID, err erro
 
 // Recent returns jobs in the given states, by id: for each unfinished state its
 // oldest limit, and of the finished the limit that ended last. It reports
-// whether that left any out. Its cost does not grow with the number stored.
+// whether that left any out.
 func (s *Store) Recent(states []job.State, limit int) (jobs []ledger.Summary, more bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	type entry struct{ id, ended int64 }
-	var chosen, finished []entry
-	for _, state := range states {
-		query := `SELECT id, 0 FROM jobs WHERE state = ? ORDER BY ended, id LIMIT ?`
-		if state.Final() {
-			query = `SELECT id, ended FROM jobs WHERE state = ? ORDER BY ended DESC, id DESC LIMIT ?`
-		}
-		entries, err := all(s, query, args{state, limit + 1}, func(e *entry) args { return args{&e.id, &e.ended} })
+	var finished []job.State
+	take := func(query string, params args) {
 		if err != nil {
-			return nil, false, err
+			return
 		}
+		var found []ledger.Summary
+		found, err = all(s, query, append(params, limit+1), oneJSON[ledger.Summary])
+		jobs, more = append(jobs, found[:min(limit, len(found))]...), more || len(found) > limit
+	}
+	for _, state := range states {
 		if state.Final() {
-			finished = append(finished, entries...)
+			finished = append(finished, state)
 		} else {
-			chosen, more = append(chosen, entries[:min(limit, len(entries))]...), more || len(entries) > limit
+			take(`SELECT summary FROM jobs WHERE state = ? AND ended IS NULL ORDER BY id LIMIT ?`, args{state})
 		}
 	}
-	slices.SortFunc(finished, func(a, b entry) int { return cmp.Or(cmp.Compare(b.ended, a.ended), cmp.Compare(b.id, a.id)) })
-	ids := []int64{}
-	for _, e := range append(chosen, finished[:min(limit, len(finished))]...) {
-		ids = append(ids, e.id)
+	if len(finished) > 0 {
+		take(`SELECT summary FROM jobs INDEXED BY jobs_by_end WHERE ended IS NOT NULL AND state IN (SELECT value FROM json_each(?))
+			ORDER BY ended DESC LIMIT ?`, oneJSON(&finished))
 	}
-	jobs, err = all(s, `SELECT summary FROM jobs WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id`, oneJSON(&ids), oneJSON[ledger.Summary])
-	return jobs, more || len(finished) > limit, err
+	slices.SortFunc(jobs, func(a, b ledger.Summary) int { return cmp.Compare(a.ID, b.ID) })
+	return jobs, more, err
 }
 
 // Page returns up to limit jobs in the given states whose ids follow after.

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -35,7 +36,8 @@ type Config struct {
 // Local runs allocations on this machine, as the user that the server runs as.
 type Local struct {
 	Config
-	binary func() string
+	binary  func() string
+	standby atomic.Pointer[child]
 
 	mu    sync.Mutex
 	links map[string]*link
@@ -123,6 +125,7 @@ func (l *Local) Release(_ context.Context, ref backend.Ref) error {
 	l.mu.Lock()
 	delete(l.links, ref.Key)
 	l.mu.Unlock()
+	defer l.keepStandby()
 	return l.spool(ref).Prune()
 }
 

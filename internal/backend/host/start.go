@@ -2,26 +2,16 @@ package host
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
-	"syscall"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/core/gpu"
 	"github.com/croft/croft/internal/core/lease"
-	"github.com/croft/croft/internal/runner"
 	"github.com/croft/croft/internal/runner/proctree"
 	"github.com/croft/croft/internal/runner/spool"
 )
-
-// runnerLog collects what runners say of their own failures.
-const runnerLog = "runner.log"
 
 // link is this process's hold on one allocation.
 type link struct {
@@ -31,14 +21,6 @@ type link struct {
 	served int64
 	// child is the runner that this process started, if any. Local.mu guards the field.
 	child *child
-}
-
-type child struct {
-	bell  *os.File
-	rings chan struct{}
-	// exited is closed once it has been reaped, and status then says how it ended.
-	exited chan struct{}
-	status string
 }
 
 func (l *Local) link(ref backend.Ref) (*link, *child) {
@@ -75,7 +57,7 @@ func (l *Local) Start(ctx context.Context, launch backend.Launch) error {
 	if err := link.inbox.Write(l.spoolSpec(launch, h), launch.Orders); err != nil {
 		return err
 	}
-	running, err = l.spawn(dir)
+	running, err = l.assign(dir)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	link.child = running
@@ -100,61 +82,6 @@ func (l *Local) spoolSpec(launch backend.Launch, h handle) *spool.Spec {
 	hasNVIDIA := slices.ContainsFunc(l.cards.Cards, func(c gpu.Status) bool { return c.Vendor == gpu.NVIDIA })
 	spec.Set, spec.Unset = gpu.Visible(cards, hasNVIDIA)
 	return spec
-}
-
-// spawn starts a runner in a session of its own, so that it outlives the server and its terminal.
-func (l *Local) spawn(dir spool.Dir) (*child, error) {
-	ours, theirs, err := bellPair()
-	if err != nil {
-		return nil, err
-	}
-	defer theirs.Close() //nolint:errcheck // the runner has its own copy
-	cmd := exec.Command(l.binary(), runner.Command, string(dir))
-	// One goroutine does a runner's work; a second processor would only spin.
-	cmd.Dir, cmd.Env, cmd.ExtraFiles = "/", append(os.Environ(), "GOMAXPROCS=1"), []*os.File{theirs}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if log, err := os.OpenFile(filepath.Join(l.Dir, runnerLog), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err == nil {
-		defer log.Close() //nolint:errcheck // the runner has its own copy
-		cmd.Stderr = log
-	}
-	if err := cmd.Start(); err != nil {
-		return nil, errors.Join(fmt.Errorf("starting a runner: %w", err), ours.Close())
-	}
-	c := &child{bell: ours, rings: make(chan struct{}, 1), exited: make(chan struct{})}
-	go c.listen(cmd)
-	return c, nil
-}
-
-func bellPair() (ours, theirs *os.File, err error) {
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
-	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
-	}
-	unix.CloseOnExec(fds[0])
-	unix.CloseOnExec(fds[1])
-	_ = unix.SetNonblock(fds[0], true) // blocking would only cost a thread
-	return os.NewFile(uintptr(fds[0]), "bell"), os.NewFile(uintptr(fds[1]), "bell"), nil
-}
-
-// listen passes on rings until the runner exits, and reaps it.
-func (c *child) listen(cmd *exec.Cmd) {
-	defer close(c.exited)
-	var rings [64]byte
-	for {
-		if _, err := c.bell.Read(rings[:]); err != nil {
-			break
-		}
-		select {
-		case c.rings <- struct{}{}:
-		default:
-		}
-	}
-	_ = c.bell.Close() // nothing is buffered
-	if err := cmd.Wait(); err != nil {
-		c.status = err.Error()
-	}
 }
 
 // Send implements backend.Backend.

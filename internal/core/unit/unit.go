@@ -6,6 +6,7 @@
 package unit
 
 import (
+	"math"
 	"math/big"
 	"strconv"
 	"strings"
@@ -93,8 +94,10 @@ func unmarshal(data []byte, into *int64, by int64, what string) error {
 	if err != nil || len(text) > longest {
 		return refused(text, "is not a number of "+what)
 	}
-	if rough == 0 {
-		*into = 0
+	// Well within a float's precision, a whole result is exact. Listings read thousands of those.
+	const exactBelow, slack = 1 << 46, 0.02
+	if scaled := rough * float64(by); math.Abs(scaled) < exactBelow && math.Abs(scaled-math.Round(scaled)) < slack && (rough == 0 || math.Abs(scaled) >= 1) {
+		*into = int64(math.Round(scaled))
 		return nil
 	}
 	number, ok := new(big.Rat).SetString(text)

@@ -13,7 +13,7 @@ CREATE TABLE jobs (
     books   TEXT    NOT NULL  -- ledger.Books
 ) STRICT;
 CREATE INDEX jobs_by_name ON jobs (name);
-CREATE INDEX jobs_by_state ON jobs (state, ended);
+CREATE INDEX jobs_by_end ON jobs (ended, state);
 
 -- Submitters' environments, each stored once however many jobs use it.
 CREATE TABLE contexts (
