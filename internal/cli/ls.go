@@ -16,7 +16,7 @@ import (
 // A listing is bounded, so that it stays quick however much is stored: to a screenful for people, and to more for scripts.
 const (
 	rowsForPeople  = 20
-	rowsForScripts = 100
+	rowsForScripts = 50
 )
 
 func (a *app) ls() *cobra.Command {

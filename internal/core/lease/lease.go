@@ -4,6 +4,7 @@
 package lease
 
 import (
+	"slices"
 	"time"
 
 	"github.com/croft/croft/internal/core/job"
@@ -69,7 +70,7 @@ func (gs *Grants) Remove(task int) {
 					rest = append(rest, piece)
 				}
 			}
-			*gs = append(rest, (*gs)[i+1:]...)
+			*gs = slices.Concat(rest, (*gs)[i+1:])
 		}
 		return
 	}

@@ -54,7 +54,8 @@ func (l *Log) Append(task, attempt int, stream lease.Stream, data []byte) error 
 		record := append(append(l.buffer[:0], make([]byte, headerSize)...), byte(stream))
 		record = binary.LittleEndian.AppendUint32(record, uint32(task))
 		record = binary.LittleEndian.AppendUint32(record, uint32(attempt))
-		l.buffer, data = append(record, data[:n]...), data[n:]
+		record = append(record, data[:n]...)
+		l.buffer, data = record, data[n:]
 		seal(l.buffer)
 		if err := l.out.Load().write(l.buffer); err != nil {
 			return err

@@ -1,0 +1,140 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/croft/croft/internal/api"
+	"github.com/croft/croft/internal/core/gpu"
+	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/unit"
+	"github.com/croft/croft/internal/device/devicetest"
+	"github.com/croft/croft/internal/runner/proctree"
+)
+
+// These tests run against a stand-in for nvidia-smi.
+
+func card(name string, processes ...gpu.Process) gpu.Status {
+	used := unit.Bytes(0)
+	for _, p := range processes {
+		used += *p.Memory
+	}
+	return gpu.Status{
+		Card: gpu.Card{UUID: uuid(name), Vendor: gpu.NVIDIA, Model: "NVIDIA L40S", Memory: 46068 * unit.MiB},
+		Used: &used, Utilization: new(60), Processes: processes,
+	}
+}
+
+func uuid(name string) string { return gpu.DerivedUUID(name) }
+
+func using(pid int, memory unit.Bytes) gpu.Process {
+	return gpu.Process{PID: pid, Name: "python", Memory: &memory}
+}
+
+func withCards(t *testing.T, cards ...gpu.Status) (*user, *devicetest.NVIDIA) {
+	t.Helper()
+	smi := devicetest.NewNVIDIA(t)
+	smi.Set(cards...)
+	return newUser(t, "cpus: 8", "PATH="+smi.Dir+":"+os.Getenv("PATH")), smi
+}
+
+func (u *user) givenCard(flags ...string) string {
+	u.Helper()
+	return strings.TrimSpace(u.ok(slices.Concat([]string{"run"}, flags, []string{"--", "printenv", "CUDA_VISIBLE_DEVICES"})...))
+}
+
+func (u *user) cards() []api.Card { return u.status().Fleets[0].Workers[0].GPUs }
+
+func TestOutsidersAreAvoidedShownAndLeftAlone(t *testing.T) {
+	colleague := exec.Command("sleep", "600")
+	if err := colleague.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _, _ = colleague.Process.Kill(), colleague.Wait() })
+	desktop := gpu.Process{PID: 1, Name: "Xorg", Memory: new(150 * unit.MiB), Display: true}
+	u, smi := withCards(t, card("a", using(colleague.Process.Pid, 300*unit.MiB)), card("b", desktop))
+	process, err := proctree.Identify(colleague.Process.Pid)
+	u.must(err)
+
+	equal(u, "whole card", u.givenCard("--gpu", "1"), uuid("b"))
+	equal(u, "share", u.givenCard("--gpu-mem", "1GB"), uuid("b"))
+	equal(u, "outsider", u.cards()[0].Outsiders[0].PID, process.PID)
+	u.submit("true", "--name", "both", "--gpu", "2")
+	u.waitsFor("both", "outside the queue (pid")
+	equal(u, "behind a job that no reservation can help", u.givenCard("--gpu", "1"), uuid("b"))
+	smi.Set(card("a"), card("b", desktop))
+	u.ok("wait", "both")
+	equal(u, "alive", process.Alive(), true)
+}
+
+func TestCardsAreTrackedByUUID(t *testing.T) {
+	u, smi := withCards(t, card("a"), card("b"))
+	u.hold("first", "--gpu", "1")
+	smi.Set(card("b"), card("a"))
+	u.killServer()
+	equal(u, "after renumbering", u.givenCard("--gpu", "1"), uuid("b"))
+}
+
+func TestLostAndLeakingCardsAreNotUsed(t *testing.T) {
+	lost, leaking := card("a"), card("b")
+	lost.Fault, leaking.Used = "lost", new(20*unit.GiB)
+	u, _ := withCards(t, lost, leaking, card("c"))
+	equal(u, "card", u.givenCard("--gpu", "1"), uuid("c"))
+	u.has(u.ok("status"), "warning: fleet here: GPU 0 has failed", "20 GiB held by no process")
+}
+
+func TestTaskThatOutgrowsItsShareIsStopped(t *testing.T) {
+	u, smi := withCards(t, card("a"))
+	modest, greedy := u.hold("modest", "--gpu-mem", "9GB"), u.hold("greedy", "--gpu-mem", "9GB", "--grace", "1h")
+	smi.Set(card("a", using(modest.PID, 8*unit.GiB), using(greedy.PID, 12*unit.GiB)))
+	u.has(u.failsWith("greedy", job.GPUOutOfMemory).Message, "12 GiB", "9 GiB")
+	smi.Set(card("a", using(modest.PID, 8*unit.GiB)))
+	u.has(u.ok("show", "greedy"), "croft retry 2 --gpu-mem 18GB")
+	calls := smi.Calls()
+	u.eventually("the card has been read again", func() bool { return smi.Calls() > calls+2 })
+	equal(u, "the neighbour is alive", modest.Alive(), true)
+	u.open("modest")
+	usage := u.reaches("modest", job.Succeeded).Usage.GPU
+	equal(u, "peak", usage.PeakMemory, 8*unit.GiB)
+	equal(u, "utilisation", *usage.Utilization, 60)
+	equal(u, "marks", [2]bool{usage.MemoryIsWholeCard, usage.Shared}, [2]bool{false, true})
+}
+
+func TestTaskOnAnotherCardIsReported(t *testing.T) {
+	u, smi := withCards(t, card("a"), card("b"))
+	task := u.hold("stray", "--gpu", "1")
+	smi.Set(card("a"), card("b", using(task.PID, unit.GiB)))
+	u.eventually("status says so", func() bool {
+		return strings.Contains(u.ok("status"), "GPU 1 is in use by job 1, which was not given it")
+	})
+}
+
+func TestFrameworksOutOfMemoryIsTheCause(t *testing.T) {
+	u := newUser(t, twoCards)
+	const script = "echo 'torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB' >&2; exit "
+	u.failsWith(u.submit(script+"1", "--gpu", "1"), job.GPUOutOfMemory)
+	u.reaches(u.submit(script+"0", "--gpu", "1"), job.Succeeded)
+}
+
+func TestHungToolIsAWarningNotAStuckQueue(t *testing.T) {
+	u, smi := withCards(t, card("a"))
+	equal(u, "before", u.givenCard("--gpu", "1"), uuid("a"))
+	smi.Hang(true)
+	equal(u, "CPU job", u.givenCard(), "")
+	u.eventually("there is a warning", func() bool { return len(u.status().Warnings) > 0 })
+	equal(u, "on the cards last seen", u.givenCard("--gpu", "1"), uuid("a"))
+	u.has(u.ok("doctor"), "warning", "nvidia-smi")
+	smi.Hang(false)
+	u.eventually("the warning has gone", func() bool { return len(u.status().Warnings) == 0 })
+}
+
+func TestFleetCanChooseAndOrderDevices(t *testing.T) {
+	u, _ := withCards(t, card("a"), card("b"), card("c"))
+	u.write("farm.yaml", "fleets: {here: {devices: [2, 1]}}")
+	u.ok("farm", "apply")
+	equal(u, "preferred", u.givenCard("--gpu", "1"), uuid("c"))
+	u.exits(2, "nearest that fits is --gpu 2", "submit", "--gpu", "3", "--", "true")
+}
