@@ -29,6 +29,9 @@ const (
 // errCut marks a call that may or may not have been carried out.
 var errCut = errors.New("the connection to the server was cut")
 
+// errStopping marks a call that a server on its way out did not carry out.
+var errStopping = fmt.Errorf("%w: it is shutting down", errCut)
+
 // dialError is a failure to reach or start the server, which trying again would not mend.
 type dialError struct{ error }
 
@@ -83,7 +86,7 @@ func send[In any](ctx context.Context, c *Client, method, path string, in *In) (
 	case err != nil:
 		return nil, fmt.Errorf("the server answered %s; if croft was upgraded, run `croft shutdown` and try again", reply.Status)
 	case reply.StatusCode == http.StatusServiceUnavailable:
-		return nil, cut(ctx, errors.New(problem.Error))
+		return nil, errStopping
 	case reply.StatusCode == http.StatusBadRequest || reply.StatusCode == http.StatusNotFound:
 		return nil, refuse.Wrap(errors.New(problem.Error))
 	}
@@ -111,9 +114,14 @@ func once[Out, In any](ctx context.Context, c *Client, method, path string, in *
 	return out, err
 }
 
-func repeating[Out, In any](ctx context.Context, c *Client, method, path string, in *In) (out Out, err error) {
+// repeating is for a call that is safe to repeat.
+func repeating[Out, In any](ctx context.Context, c *Client, method, path string, in *In) (Out, error) {
+	return repeatingOn[Out](ctx, c, errCut, method, path, in)
+}
+
+func repeatingOn[Out, In any](ctx context.Context, c *Client, again error, method, path string, in *In) (out Out, err error) {
 	for range reconnects {
-		if out, err = once[Out](ctx, c, method, path, in); !errors.Is(err, errCut) {
+		if out, err = once[Out](ctx, c, method, path, in); !errors.Is(err, again) {
 			break
 		}
 		time.Sleep(reconnectPause)
@@ -184,12 +192,12 @@ func (c *Client) Cancel(ctx context.Context, name string, cancel Cancel) (Job, e
 
 // Retry queues a job's unsuccessful tasks again.
 func (c *Client) Retry(ctx context.Context, name string, change job.Change) (Retried, error) {
-	return once[Retried](ctx, c, http.MethodPost, jobPath(name, "/retry"), &change)
+	return repeatingOn[Retried](ctx, c, errStopping, http.MethodPost, jobPath(name, "/retry"), &change)
 }
 
 // Remove deletes a finished job, and returns it as it was.
 func (c *Client) Remove(ctx context.Context, name string) (Job, error) {
-	return once[Job, none](ctx, c, http.MethodDelete, jobPath(name, ""), nil)
+	return repeatingOn[Job, none](ctx, c, errStopping, http.MethodDelete, jobPath(name, ""), nil)
 }
 
 // Status describes the farm. If thorough, it waits for slow tools and checks the database.

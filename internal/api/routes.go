@@ -4,6 +4,7 @@ package api
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -97,7 +98,7 @@ func writeError(w http.ResponseWriter, err error) {
 		status = http.StatusBadRequest
 	case errors.Is(err, store.ErrFull):
 		status = http.StatusInsufficientStorage
-	case errors.Is(err, control.ErrStopped):
+	case errors.Is(err, control.ErrStopped) || errors.Is(err, context.Canceled):
 		status = http.StatusServiceUnavailable
 	}
 	writeJSON(w, status, Problem{err.Error()})
@@ -226,7 +227,8 @@ func (r routes) retry(req *http.Request, id job.ID) (reply Retried, err error) {
 	if reply.Retried, err = r.Retry(req.Context(), id, change); err != nil {
 		return reply, err
 	}
-	reply.Job, err = r.job(req, id)
+	// It is done, so a shutdown must not now make it look as if it were not.
+	reply.Job, err = r.job(req.WithContext(context.WithoutCancel(req.Context())), id)
 	return reply, err
 }
 

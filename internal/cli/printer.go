@@ -75,7 +75,7 @@ func (p *printer) print(out api.Output) error {
 		delete(p.partial, from)
 		if held.Task == out.Task && held.Attempt == out.Attempt {
 			out.Data = append(held.Data, out.Data...)
-		} else if err := p.printLines(*held); err != nil {
+		} else if err := p.endLine(*held); err != nil {
 			return err
 		}
 	}
@@ -84,6 +84,12 @@ func (p *printer) print(out api.Output) error {
 		rest.Data, out.Data = bytes.Clone(out.Data[whole:]), out.Data[:whole]
 		p.partial[from] = &rest
 	}
+	return p.printLines(out)
+}
+
+// endLine prints a task's unfinished last line, and keeps the next task's output off it.
+func (p *printer) endLine(out api.Output) error {
+	out.Data = append(out.Data, '\n')
 	return p.printLines(out)
 }
 
@@ -149,7 +155,7 @@ func (p *printer) endLines() error {
 	})
 	clear(p.partial)
 	for _, out := range held {
-		if err := p.printLines(*out); err != nil {
+		if err := p.endLine(*out); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -30,6 +31,8 @@ If the terminal closes, the job carries on.`,
 		// An interrupt during submission waits here, until there is a job to cancel.
 		interrupts := make(chan os.Signal, 2)
 		signal.Notify(interrupts, syscall.SIGINT, syscall.SIGTERM)
+		// A broken pipe is to be an error. Ignoring the signal would pass that on to a server started here.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 		j, err := a.client.Submit(ctx, spec, false)
 		if err != nil {
 			return err
@@ -38,10 +41,10 @@ If the terminal closes, the job carries on.`,
 		if printer.errors = os.Stderr; a.asJSON {
 			printer.results = os.Stderr
 		}
-		watcher := a.newWatcher(printer)
-		go a.cancelOn(ctx, interrupts, j, spec.Steps[0].Stop, watcher)
+		watcher, asked := a.newWatcher(printer), make(chan struct{})
+		go a.cancelOn(ctx, interrupts, j, spec.Steps[0].Stop, watcher, asked)
 		if j, err = watcher.follow(ctx, j, api.Stream{}); err != nil {
-			return err
+			return abandon(j, err, asked)
 		}
 		if a.asJSON {
 			if err := printJSON(a, j); err != nil {
@@ -56,18 +59,33 @@ If the terminal closes, the job carries on.`,
 }
 
 // cancelOn cancels at the first interrupt, kills at the second, and leaves the third to end this command.
-func (a *app) cancelOn(ctx context.Context, interrupts chan os.Signal, j api.Job, stop job.Stop, w *watcher) {
+// It closes asked once the first has reached the server.
+func (a *app) cancelOn(ctx context.Context, interrupts chan os.Signal, j api.Job, stop job.Stop, w *watcher, asked chan struct{}) {
 	for _, kill := range []bool{false, true} {
 		<-interrupts
+		message := fmt.Sprintf("cancelling %s, which has %s to stop; Ctrl-C again kills it", title(j), stop.Grace)
 		if kill {
 			signal.Stop(interrupts)
-			w.note("killing " + title(j))
-		} else {
-			w.note(fmt.Sprintf("cancelling %s, which has %s to stop; Ctrl-C again kills it", title(j), stop.Grace))
+			message = "killing " + title(j)
 		}
 		if _, err := a.client.Cancel(ctx, j.ID, api.Cancel{Kill: kill}); err != nil {
-			w.note("could not cancel: " + err.Error())
+			message = "could not cancel: " + err.Error()
 		}
+		if !kill {
+			close(asked)
+		}
+		go w.note(message) // the reader of the output may have stopped reading
+	}
+}
+
+// abandon ends a run that can no longer follow its job. If a pipe broke because
+// Ctrl-C ended its reader, the same Ctrl-C is still cancelling the job.
+func abandon(j api.Job, cause error, asked chan struct{}) error {
+	select {
+	case <-asked:
+		return exitStatus(exitFailure)
+	case <-time.After(time.Second):
+		return fmt.Errorf("%w; the job carries on, and `croft cancel %s` stops it", cause, j.ID)
 	}
 }
 

@@ -31,6 +31,7 @@ type watcher struct {
 	mu       sync.Mutex
 	job      api.Job
 	drawn    bool
+	over     bool
 	lastWait schedule.Kind
 }
 
@@ -42,6 +43,7 @@ func (w *watcher) follow(ctx context.Context, j api.Job, ask api.Stream) (api.Jo
 	last, err := w.client.Stream(ctx, j.ID, ask, w)
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.over = true
 	if w.erase(); w.printer != nil && err == nil {
 		err = w.printer.finish()
 	}
@@ -89,8 +91,10 @@ func (w *watcher) Idle() error {
 func (w *watcher) note(message string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.erase()
-	w.notef("%s", message)
+	if !w.over {
+		w.erase()
+		w.notef("%s", message)
+	}
 }
 
 // blockedBy returns why nothing of the job runs, if that is so.

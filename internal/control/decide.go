@@ -67,6 +67,9 @@ func (s *state) open(start schedule.Start) bool {
 		s.survey(f)
 		return false
 	}
+	if f.hung {
+		s.survey(f)
+	}
 	s.lastAllocation++
 	a := &ledger.Allocation{ID: s.lastAllocation, Step: start.Step, Fleet: f.Name, Backend: f.Backend, Placement: start.Placement}
 	a.Key, a.Handle = f.backend.Name()
@@ -96,6 +99,10 @@ func (s *state) renew(yield []int64) {
 
 // expire fails the jobs that have waited too long, unless only a look at the cards is keeping them.
 func (s *state) expire(deferred []job.ID) {
+	if s.now.Before(s.caughtUpBy) && s.deadlines.Len() > 0 { // what seems to be held may have ended long ago
+		s.wake(s.caughtUpBy)
+		return
+	}
 	firstLook := slices.ContainsFunc(s.fleets, func(f *fleet) bool { return !f.cardsKnown() }) && s.queue.WantsCards()
 	var due []*ledger.Job
 	s.deadlines.Ascend(func(d deadline) bool {
@@ -113,7 +120,7 @@ func (s *state) expire(deferred []job.ID) {
 	}
 	explainer := schedule.Explain(s.snapshot())
 	for _, j := range due {
-		message := fmt.Sprintf("it did not start within its longest wait of %s", j.Spec.MaxWait)
+		message := fmt.Sprintf("nothing of it could start within its longest wait of %s", j.Spec.MaxWait)
 		if waits := s.waits(j, explainer); len(waits) > 0 {
 			message += ": " + waits[0].Message
 		}

@@ -18,6 +18,8 @@ const (
 	surveyEvery = 2 * time.Second
 	// freshEnough is the age up to which a reading counts as taken just before a start.
 	freshEnough = time.Second
+	// hungFor is how long a tool that has kept a reading waiting in vain is not waited for again.
+	hungFor = 30 * time.Second
 )
 
 // fleet is a fleet and what is known of it.
@@ -27,6 +29,8 @@ type fleet struct {
 	survey  backend.Survey
 	// surveyed is when the latest reading of the cards came in.
 	surveyed time.Time
+	// hung is set if that reading was slow and found nothing.
+	hung bool
 	// surveying is closed when the reading that began at surveyBegan is in, and nil if none is under way.
 	surveying   chan struct{}
 	surveyBegan time.Time
@@ -77,9 +81,9 @@ func (s *state) fleetOf(h *held) *fleet {
 func (f *fleet) cardsKnown() bool { return f.survey.Fixed || !f.surveyed.IsZero() }
 
 // freshFor reports whether the placement's cards have been looked at lately
-// enough to start on. A tool that does not answer is not waited for twice.
+// enough to start on. A tool that has just hung is not waited for again.
 func (f *fleet) freshFor(p place.Placement, now time.Time) bool {
-	if f.survey.Fixed || f.survey.Blind || len(p.Cards) == 0 {
+	if f.survey.Fixed || len(p.Cards) == 0 || f.hung && now.Sub(f.surveyed) < hungFor {
 		return true
 	}
 	return now.Sub(f.surveyed) < freshEnough && !slices.ContainsFunc(p.Cards, func(h place.Hold) bool { return f.outdated(h.UUID) })
@@ -124,8 +128,9 @@ func (s *state) survey(f *fleet) {
 func (s *state) takeSurvey(f *fleet, survey backend.Survey, err error) {
 	if err != nil {
 		survey = f.survey
-		survey.Blind, survey.Warnings = true, []string{err.Error()}
+		survey.Blind, survey.CardsRead, survey.Warnings = true, s.now, []string{err.Error()}
 	}
+	f.hung = survey.Blind && s.now.Sub(f.surveyBegan) > statusPatience
 	f.survey, f.surveyed, f.surveying, s.replan = survey, s.now, nil, true
 	for _, worker := range survey.Workers {
 		for _, card := range worker.Cards {

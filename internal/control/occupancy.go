@@ -123,6 +123,9 @@ func (s *state) sortUsers(o *Occupancy, card backend.Card, outdated bool) (deskt
 func (o *Occupancy) overuse(used, desktop unit.Bytes) unit.Bytes {
 	var reserved, over unit.Bytes
 	for _, h := range o.Holders {
+		if h.Share == 0 { // all of it is reserved, and comes free with its holder
+			return 0
+		}
 		if reserved += h.Share; h.Used != nil {
 			over += max(0, *h.Used-h.Share)
 		}

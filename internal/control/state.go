@@ -48,6 +48,8 @@ type state struct {
 	// replan is set when the last decision may no longer hold, and wakeAt is when it runs out by itself.
 	replan bool
 	wakeAt time.Time
+	// caughtUpBy is when adopted allocations will have reported.
+	caughtUpBy time.Time
 	// paused holds off all work after storeFailure, until wakeAt.
 	paused       bool
 	storeFailure string

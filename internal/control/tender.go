@@ -36,7 +36,7 @@ type tender struct {
 func (s *state) adopt() (caughtUp []chan struct{}) {
 	for _, h := range s.held {
 		if s.tend(h); h.tender != nil {
-			caughtUp = append(caughtUp, h.tender.caughtUp)
+			caughtUp, s.caughtUpBy = append(caughtUp, h.tender.caughtUp), s.now.Add(catchUpTime)
 		}
 	}
 	for _, a := range s.unreleased {
@@ -191,7 +191,7 @@ func (s *state) observe(h *held, report backend.Report) (closed bool) {
 	h.Cursor = report.Cursor
 	for _, event := range report.Events {
 		if event.Exit != nil {
-			s.close(h, nil)
+			s.close(h, nil, event.Exit.At)
 			return true
 		}
 		attempt, err := h.job.Record(h.Allocation, event)
@@ -202,13 +202,16 @@ func (s *state) observe(h *held, report backend.Report) (closed bool) {
 		}
 	}
 	if report.Death != nil {
-		s.close(h, report.Death)
+		s.close(h, report.Death, s.now)
 	}
 	return report.Death != nil
 }
 
-func (s *state) close(h *held, death *ledger.Death) {
-	s.changes.Attempts = append(s.changes.Attempts, h.job.Close(h.Allocation, death, s.now)...)
+func (s *state) close(h *held, death *ledger.Death, at time.Time) {
+	if at.Before(h.Opened) || at.After(s.now) { // the runner's clock is not ours
+		at = s.now
+	}
+	s.changes.Attempts = append(s.changes.Attempts, h.job.Close(h.Allocation, death, at)...)
 	s.changes.Allocations = append(s.changes.Allocations, h.Allocation)
 	s.held = slices.DeleteFunc(s.held, func(other *held) bool { return other == h })
 	if f := s.fleetOf(h); f != nil && !f.survey.Fixed {

@@ -128,6 +128,10 @@ func (s *state) reason(j *ledger.Job, step int, explainer schedule.Explainer) sc
 		message := fmt.Sprintf("depends on step %s, with %d of %s done", j.Spec.Steps[earlier].Name, j.Books.Succeeded.Count(span), unit.Count(span.Len(), "task"))
 		return schedule.Reason{Kind: schedule.Dependency, Message: message}
 	}
+	if why := j.Books.Unprepared[step]; why != "" {
+		message := fmt.Sprintf("no runner is added until one of its %d ends a task, since %s", len(j.Allocations), why)
+		return schedule.Reason{Kind: schedule.Starting, Message: message}
+	}
 	if most := j.Spec.MaxParallel; most > 0 && len(j.Allocations) >= most {
 		return schedule.Reason{Kind: schedule.MaxParallel, Message: fmt.Sprintf("%d running, which is its --max-parallel of %d", len(j.Allocations), most)}
 	}

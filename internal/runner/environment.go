@@ -61,7 +61,8 @@ func (r *runner) enter(a *attempt, e job.Environment, env *environ) lease.End {
 	}
 	saved, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return end // it ended in exec, so it exported nothing
+		r.output.write(lease.Stderr, []byte("croft: "+e.Name+" ended by exec, or by exit with an EXIT trap of its own, so what it exported does not reach the tasks\n"))
+		return end
 	}
 	if err = errors.Join(err, os.Remove(path)); err != nil {
 		return notStarted(err)

@@ -12,9 +12,11 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
+	"github.com/croft/croft/internal/backend/host"
 	"github.com/croft/croft/internal/core/refuse"
 	"github.com/croft/croft/internal/home"
 )
@@ -27,7 +29,10 @@ const (
 	readyFD   = 3
 	readyWord = "ready"
 	// startTime allows for a large queue on a slow disk.
-	startTime  = time.Minute
+	startTime = time.Minute
+	// A task waits this long for someone else to start the server.
+	inTaskWait = 30 * time.Second
+	inTaskPoll = 100 * time.Millisecond
 	largestLog = 4 << 20
 )
 
@@ -45,14 +50,21 @@ func Absent(err error) bool {
 // commands at once, one starts it and the others wait.
 func Connect(ctx context.Context, h home.Home) (net.Conn, error) {
 	const mostKilled = 20
-	killed := 0
-	for deadline := time.Now().Add(startTime); ; {
+	killed, began, inTask := 0, time.Now(), sync.OnceValue(func() bool { return host.InTask(h.Dir) })
+	for {
 		conn, err := Dial(ctx, h)
 		if err == nil || !Absent(err) && !errors.Is(err, syscall.EAGAIN) {
 			return conn, err
 		}
-		if time.Now().After(deadline) {
+		if time.Since(began) > startTime {
 			return nil, fmt.Errorf("the server did not start within %s; see %s", startTime, h.Log())
+		}
+		if inTask() {
+			time.Sleep(inTaskPoll)
+			if time.Since(began) < inTaskWait {
+				continue
+			}
+			return nil, errors.New("the server is not running, and one started from inside a task would die with it; run any croft command outside the task")
 		}
 		if err := start(ctx, h); errors.Is(err, errDied) && killed < mostKilled {
 			killed++

@@ -138,3 +138,41 @@ func TestFleetCanChooseAndOrderDevices(t *testing.T) {
 	equal(u, "preferred", u.givenCard("--gpu", "1"), uuid("c"))
 	u.exits(2, "nearest that fits is --gpu 2", "submit", "--gpu", "3", "--", "true")
 }
+
+func TestFailingToolNeitherStopsTheQueueNorBlindsItAfterwards(t *testing.T) {
+	smi, broken := devicetest.NewNVIDIA(t), t.TempDir()
+	smi.Set(card("a"), card("b"))
+	u := newUser(t, "cpus: 8", "PATH="+broken+":"+smi.Dir+":"+os.Getenv("PATH"))
+	task := u.hold("first", "--gpu", "2")
+	smi.Set(card("a", using(task.PID, 30*unit.GiB)), card("b"))
+	u.eventually("the task is seen", func() bool { return u.cards()[0].Holders[0].Used != nil })
+	devicetest.Install(t, broken, "nvidia-smi", "#!/bin/sh\nexit 9\n")
+	u.open("first")
+	u.ok("run", "--gpu", "2", "--", "true")
+	u.killServer()
+	u.ok("run", "--gpu", "2", "--", "true")
+
+	smi.Set(card("a", using(os.Getpid(), 30*unit.GiB)), card("b"))
+	u.must(os.Remove(broken + "/nvidia-smi"))
+	u.eventually("outsiders are avoided again", func() bool { return u.givenCard("--gpu", "1") == uuid("b") })
+}
+
+func TestSweepOnAFullCardGivesWayToAShare(t *testing.T) {
+	u, smi := withCards(t, card("a"))
+	u.submit(gate("t$i"), "--gpu", "1", "--each", "i=1..3")
+	smi.Set(card("a", using(u.process("t1").PID, 44*unit.GiB)))
+	u.eventually("the task is seen", func() bool { return u.cards()[0].Holders[0].Used != nil })
+	u.submit("true", "--name", "urgent", "--gpu-mem", "9GB", "--priority", "1")
+	u.waitsFor("urgent", "it has the reservation")
+	smi.Set(card("a"))
+	u.open("t1")
+	u.ok("wait", "urgent")
+}
+
+func TestServerInsideASlurmJobKeepsToItsCards(t *testing.T) {
+	smi := devicetest.NewNVIDIA(t)
+	smi.Set(card("a"), card("b"))
+	u := newUser(t, "cpus: 8", "PATH="+smi.Dir+":"+os.Getenv("PATH"), "SLURM_JOB_ID=5", "CUDA_VISIBLE_DEVICES=1")
+	equal(u, "card", u.givenCard("--gpu", "1"), uuid("b"))
+	equal(u, "cards", len(u.cards()), 1)
+}

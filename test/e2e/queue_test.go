@@ -108,7 +108,8 @@ func TestMaxWaitFailsWithTheReason(t *testing.T) {
 	u.hold("holder", "--gpu", "2")
 	u.exits(1, "longest wait of 300ms: needs 1 GPU, 0 of 2 free", "run", "--gpu", "1", "--max-wait", "300ms", "--", "true")
 	u.failsWith("true", job.Timeout)
-	u.ok("run", "--max-wait", "1ms", "--", "sleep", "0.1")
+	u.exits(1, "longest wait", "run", "--gpu", "1", "--max-wait", "0", "--", "true")
+	u.ok("run", "--max-wait", "0", "--", "sleep", "0.1")
 	u.exits(1, "not over after", "wait", "holder", "--timeout", "50ms")
 }
 

@@ -2,8 +2,11 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
+	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -218,5 +221,28 @@ func TestTheExamplesRun(t *testing.T) {
 	u.dir, u.env = "../..", append(os.Environ(), u.env...)
 	u.has(u.ok("farm", "apply", "examples/farm.yaml"), "pretend")
 	got := u.ok("run", "examples/sweep.yaml", "--each", "lr=0.01", "--each", "seed=1,2", "--gpu-mem", "9GB")
-	u.has(got, "learning rate 0.01, seed 1: accuracy 9", "learning rate 0.01, seed 2: accuracy 9")
+	learned := regexp.MustCompile(`learning rate 0\.01, seed [12]: accuracy (9\d|100)\.`)
+	equal(u, "networks that learned in "+got, len(learned.FindAllString(got, -1)), 2)
+}
+
+func TestOneFailedSetupDoesNotFailASweepThatIsWorking(t *testing.T) {
+	u := newUser(t, "cards: none, cpus: 2")
+	id := u.submit("true", "--each", "i=1..10", "--setup", "if mkdir first; then "+gate("slow")+"; else ! mkdir second; fi")
+	u.eventually("the failure is seen", func() bool { return strings.Contains(u.ok("why", id), "since setup failed") })
+	u.write("slow.open", "")
+	u.exits(1, "9 succeeded, 1 failed", "wait", id)
+}
+
+func TestInterruptCancelsEvenIfNobodyReadsTheOutput(t *testing.T) {
+	u := newUser(t, "")
+	reader, writer, err := os.Pipe()
+	u.must(err)
+	run := exec.Command(binary, "run", "--", "sh", "-c", "head -c 5000000 /dev/zero; "+gate("task"))
+	run.Dir, run.Env, run.Stdout, run.Stderr = u.dir, u.env, writer, writer
+	u.must(run.Start())
+	u.process("task")
+	u.must(run.Process.Signal(syscall.SIGINT))
+	u.reaches("1", job.Cancelled)
+	u.must(errors.Join(reader.Close(), writer.Close()))
+	equal(u, "failed", run.Wait() != nil, true)
 }

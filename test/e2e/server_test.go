@@ -184,3 +184,30 @@ func TestServeInTheForeground(t *testing.T) {
 	equal(u, "stopped", reply.Stopped, true)
 	equal(u, "status", serve.finish().status, 0)
 }
+
+func TestTaskDoesNotStartAServerThatWouldDieWithIt(t *testing.T) {
+	u := newUser(t, "")
+	u.submit(gate("parent")+"; echo >asking; "+binary+" submit --name child -- sh -c '"+gate("child")+"'", "--name", "parent")
+	u.process("parent")
+	u.ok("shutdown")
+	u.open("parent")
+	u.eventually("the task is submitting", func() bool { return u.read("asking") != "" })
+	time.Sleep(500 * time.Millisecond) // long enough to start one, were it going to
+	u.ok("wait", "parent")
+	u.open("child")
+	u.ok("wait", "child")
+}
+
+func TestMaxWaitIsNotSpentOnATaskThatEndedUnwatched(t *testing.T) {
+	u := newUser(t, "cards: none, cpus: 1")
+	u.submit("echo $PPID >runner.pid; " + gate("first"))
+	runner := u.process("runner")
+	u.submit("true", "--name", "second", "--max-wait", "1h")
+	u.ok("shutdown")
+	u.open("first")
+	u.eventually("the task has ended", func() bool { return !runner.Alive() })
+	ended := time.Now()
+	u.changeDatabase(`UPDATE jobs SET books = json_set(books, '$.waiting_since', '2020-01-01T00:00:00Z') WHERE name = 'second'`)
+	u.ok("wait", "second")
+	equal(u, "the first job's end is when it ended", u.show("1").EndedAt.Before(ended), true)
+}

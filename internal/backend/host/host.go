@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -88,6 +90,16 @@ func (l *Local) Name() (string, json.RawMessage) {
 
 func (l *Local) spool(ref backend.Ref) spool.Dir {
 	return spool.Dir(filepath.Join(l.Dir, "spool", fmt.Sprintf("%s-%s", ref.Job, ref.Key)))
+}
+
+// InTask reports whether this process belongs to a task of the backend whose Config.Dir is dir.
+func InTask(dir string) bool {
+	mark, ok := proctree.MarkOf(os.Getpid())
+	if !ok {
+		return false
+	}
+	spools, _ := os.ReadDir(filepath.Join(dir, "spool"))
+	return slices.ContainsFunc(spools, func(e os.DirEntry) bool { return strings.HasSuffix(e.Name(), "-"+keyOf(mark)) })
 }
 
 func (l *Local) checkpoints(id job.ID) string {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -14,7 +15,6 @@ import (
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/gpu"
 	"github.com/croft/croft/internal/core/unit"
-	"github.com/croft/croft/internal/device"
 	"github.com/croft/croft/internal/runner/proctree"
 )
 
@@ -37,7 +37,7 @@ func (l *Local) Survey(ctx context.Context, fleet farm.Fleet, cardsSince time.Ti
 	}
 	if !fleet.Declared && !cardsSince.IsZero() {
 		reading := l.read(ctx, cardsSince)
-		cards, missing := choose(reading.Cards, fleet.Devices)
+		cards, missing := choose(assigned(reading.Cards, os.LookupEnv), fleet.Devices)
 		for _, card := range cards {
 			worker.Cards = append(worker.Cards, withUsers(card))
 		}
@@ -47,18 +47,23 @@ func (l *Local) Survey(ctx context.Context, fleet farm.Fleet, cardsSince time.Ti
 	return survey, ctx.Err()
 }
 
-// read probes the cards. Those of a tool that has stopped answering stay as they were.
-func (l *Local) read(ctx context.Context, since time.Time) device.Reading {
-	reading := l.Prober.Shared(ctx, l.readings(), since)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, card := range l.cards.Cards {
-		if slices.Contains(reading.Failed, card.Vendor) {
-			reading.Cards = append(reading.Cards, card)
-		}
+func isCalled(card gpu.Status, name string) bool {
+	return strings.EqualFold(card.UUID, name) || strconv.Itoa(card.Index) == name
+}
+
+// assigned keeps a server that runs inside a Slurm job to the cards that Slurm gave it.
+func assigned(cards []gpu.Status, lookupEnv func(string) (string, bool)) []gpu.Status {
+	if _, underSlurm := lookupEnv("SLURM_JOB_ID"); !underSlurm {
+		return cards
 	}
-	l.cards = reading
-	return reading
+	return slices.DeleteFunc(slices.Clone(cards), func(card gpu.Status) bool {
+		variable := "CUDA_VISIBLE_DEVICES"
+		if card.Vendor == gpu.AMD {
+			variable = "ROCR_VISIBLE_DEVICES"
+		}
+		given, set := lookupEnv(variable)
+		return set && !slices.ContainsFunc(strings.Split(given, ","), func(name string) bool { return isCalled(card, name) })
+	})
 }
 
 // choose keeps the cards that a fleet lists, in its order, and warns of those that are not there.
@@ -67,7 +72,7 @@ func choose(cards []gpu.Status, devices []string) (chosen []gpu.Status, warnings
 		return cards, nil
 	}
 	for _, name := range devices {
-		at := slices.IndexFunc(cards, func(c gpu.Status) bool { return strings.EqualFold(c.UUID, name) || strconv.Itoa(c.Index) == name })
+		at := slices.IndexFunc(cards, func(c gpu.Status) bool { return isCalled(c, name) })
 		if at < 0 {
 			warnings = append(warnings, fmt.Sprintf("the fleet lists device %s, which this machine does not have", name))
 		} else if !slices.ContainsFunc(chosen, func(c gpu.Status) bool { return c.UUID == cards[at].UUID }) {

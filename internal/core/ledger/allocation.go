@@ -44,8 +44,6 @@ type Allocation struct {
 	// Ended counts its attempts, and Pace is how long recent ones took.
 	Ended int           `json:"ended,omitempty"`
 	Pace  time.Duration `json:"pace,omitempty"`
-	// Unprepared is set once its environments have failed a task for good.
-	Unprepared string `json:"unprepared,omitempty"`
 }
 
 const (

@@ -61,7 +61,7 @@ func (j *Job) Retry(spec *job.Spec) int {
 	}
 	j.Books.Pending.addAll(again)
 	j.Books.Failures.forget(again)
-	j.Books.Skipped, j.Books.Verdict, j.Books.Cancelling, j.Books.Misfires = nil, lease.Outcome{}, false, 0
+	j.Books.Skipped, j.Books.Unprepared, j.Books.Verdict, j.Books.Cancelling, j.Books.Misfires = nil, nil, lease.Outcome{}, false, 0
 	if spec != nil {
 		j.Spec = spec
 		j.describe()

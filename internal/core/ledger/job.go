@@ -69,6 +69,9 @@ type Books struct {
 	WaitingSince time.Time `json:"waiting_since,omitzero"`
 	// Cancelling is set from a cancel of the whole job until a retry.
 	Cancelling bool `json:"cancelling,omitempty"`
+	// Unprepared says, by step, why environments last failed. Such a step gets no new allocation
+	// until one that it has ends a task, and fails if none does.
+	Unprepared map[int]string `json:"unprepared,omitempty"`
 	// Misfires counts allocations in a row that died before starting a task.
 	Misfires int `json:"misfires,omitempty"`
 }
@@ -131,8 +134,10 @@ func (j *Job) dependencies(step int) []int {
 	return steps
 }
 
-// Ready reports whether nothing but resources keeps a step's tasks from starting.
-func (j *Job) Ready(step int) bool { return len(j.Books.WaitingOn) == 0 && j.Awaited(step) < 0 }
+// Ready reports whether nothing but resources keeps a step from having more allocations.
+func (j *Job) Ready(step int) bool {
+	return len(j.Books.WaitingOn) == 0 && j.Awaited(step) < 0 && j.Books.Unprepared[step] == ""
+}
 
 // Bound is the longest that one task of a step can hold an allocation, or 0 with no time limit.
 // Each environment has the limit and grace period to itself.

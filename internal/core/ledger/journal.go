@@ -89,8 +89,13 @@ func (j *Job) end(a *Allocation, end lease.End) *Attempt {
 	a.timeTask(end.Wall.Std())
 	j.Attempts++
 	addUsage(&j.Usage, end.Usage)
-	if final := j.book(end.Task, start.Attempt, end.Outcome); final && end.Unprepared {
-		a.Unprepared = end.Message
+	switch final := j.book(end.Task, start.Attempt, end.Outcome); {
+	case !end.Unprepared:
+		delete(j.Books.Unprepared, a.Step)
+	case final && j.Books.Unprepared == nil:
+		j.Books.Unprepared = map[int]string{a.Step: end.Message}
+	case final:
+		j.Books.Unprepared[a.Step] = end.Message
 	}
 	return &Attempt{
 		Job: j.ID, Task: end.Task, Number: start.Attempt, Allocation: a.ID, Started: start.At, Ended: end.At,
@@ -148,7 +153,7 @@ type Death struct {
 	Amnesia bool
 }
 
-// Close settles an allocation whose processes are proven gone, with death nil
+// Close settles an allocation whose processes were proven gone by now, with death nil
 // if it exited in order. It returns the attempts that were lost with it.
 func (j *Job) Close(a *Allocation, death *Death, now time.Time) []Attempt {
 	message := "the runner exited without reporting its end"
@@ -174,6 +179,7 @@ func (j *Job) Close(a *Allocation, death *Death, now time.Time) []Attempt {
 	}
 	j.takeBack(a)
 	a.Outbox, a.Finishing, a.Closed = nil, true, now
+	j.Ended = now // Settle clears it unless this is the job's end
 	j.Allocations = slices.DeleteFunc(j.Allocations, func(other *Allocation) bool { return other == a })
 	j.giveUp(a, death)
 	return lost
@@ -190,8 +196,8 @@ func (j *Job) giveUp(a *Allocation, death *Death) {
 			j.skip(span, job.Setup, fmt.Sprintf("%d runners in a row could not start: %s", maxMisfires, death.Message))
 		}
 	}
-	working := func(other *Allocation) bool { return other.Step == a.Step && other.Ended > 0 && other.Unprepared == "" }
-	if a.Unprepared != "" && !slices.ContainsFunc(j.Allocations, working) {
-		j.skip(span, job.Setup, "not started, since "+a.Unprepared)
+	sibling := func(other *Allocation) bool { return other.Step == a.Step }
+	if why := j.Books.Unprepared[a.Step]; why != "" && !slices.ContainsFunc(j.Allocations, sibling) {
+		j.skip(span, job.Setup, "not started, since "+why)
 	}
 }

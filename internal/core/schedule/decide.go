@@ -61,6 +61,7 @@ const maxReservations = 8
 // by lower-ranked sweeps. Later steps start only where they cannot delay those.
 func Decide(s Snapshot) Plan {
 	p := run(s)
+	p.shed()
 	p.findYields()
 	return p.plan
 }
@@ -72,7 +73,9 @@ type pass struct {
 	machines     []*machine
 	reservations []*reservation
 	blocked      map[*class]obstacle
-	plan         Plan
+	// heldBack are the best-ranked obstacles that are another's reservation.
+	heldBack []obstacle
+	plan     Plan
 }
 
 type fleet struct {
@@ -149,6 +152,8 @@ func (p *pass) serve(m member) bool {
 			o := obstacle{waiter: w, behind: behind}
 			if behind == nil {
 				o.own = p.reserve(w)
+			} else if len(p.heldBack) < maxReservations {
+				p.heldBack = append(p.heldBack, o)
 			}
 			p.blocked[m.class] = o
 			return false

@@ -1,7 +1,6 @@
 package schedule
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -166,35 +165,4 @@ func least(holders []Holder) place.Placement {
 		}
 	}
 	return p
-}
-
-// findYields marks the lower-ranked allocations that would not be allowed to
-// start now, so that none is ended only to be started again.
-func (p *pass) findYields() {
-	for _, r := range p.reservations {
-		verdicts := map[string]bool{} // a sweep's allocations are mostly alike
-		for i, h := range r.machine.holders {
-			if h.ID == 0 || !h.Renewable || !r.waiter.Before(h.Rank) || slices.Contains(p.plan.Yield, h.ID) {
-				continue
-			}
-			shape := fmt.Sprint(h.Placement)
-			if _, known := verdicts[shape]; !known {
-				verdicts[shape] = r.hinderedBy(i)
-			}
-			if verdicts[shape] {
-				p.plan.Yield = append(p.plan.Yield, h.ID)
-			}
-		}
-	}
-}
-
-// hinderedBy reports whether the machine's holder number i could delay the waiter by going on.
-func (r *reservation) hinderedBy(i int) bool {
-	placement := r.machine.holders[i].Placement
-	rest := &machine{node: r.machine.node.Clone(), holders: slices.Delete(slices.Clone(r.machine.holders), i, i+1)}
-	if rest.node.Release(placement); rest.node.Fits(r.waiter.Request) {
-		return true
-	}
-	instead := rest.reserve(r.waiter)
-	return instead != nil && !instead.spares(placement)
 }

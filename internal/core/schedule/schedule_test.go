@@ -102,6 +102,7 @@ func TestScenarios(t *testing.T) {
 		"not to a worse one":                     {farm{1, 0, []ask{{more: 1}}, []ask{{}}}, ""},
 		"nor where that would not help":          {farm{2, 1, []ask{{cards: 1}, {more: 1}}, []ask{{cards: 1, priority: 1}}}, ""},
 		"and to one behind another blocked job":  {farm{3, 1, []ask{{cards: 1}, {more: 1}, {more: 1}}, []ask{{cards: 1, priority: 2}, {cpus: 2, priority: 1}}}, "yield:2 yield:3"},
+		"and to one held back by a reservation":  {farm{4, 1, []ask{{cards: 1}, {more: 1}, {more: 1}}, []ask{{cards: 1, cpus: 2, priority: 2}, {priority: 1}}}, "yield:2 yield:3"},
 		"a share avoids the card being emptied":  {farm{8, 2, []ask{{share: 30, limit: hour}, {share: 20, limit: 9 * hour}}, []ask{{cards: 1}, {share: 5}}}, "102"},
 		"shares do not keep a card from a whole": {farm{8, 1, []ask{{share: 5}}, []ask{{cards: 1}, {share: 5}}}, ""},
 	} {
@@ -115,6 +116,14 @@ func TestAllocationOnAnUnavailableCardYields(t *testing.T) {
 	s := farm{8, 1, []ask{{cards: 1, more: 1}}, nil}.snapshot()
 	s.Fleets[0].Nodes[0].Cards[0].Unavailable = "has failed"
 	if got := summary(Decide(s)); got != "yield:1" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestSweepShrinksWithItsMachine(t *testing.T) {
+	s := farm{3, 0, []ask{{more: 1}, {more: 1}, {more: 1}}, nil}.snapshot()
+	s.Fleets[0].Nodes[0].CPUs = unit.CPU
+	if got := summary(Decide(s)); got != "yield:3 yield:2" {
 		t.Errorf("got %q", got)
 	}
 }

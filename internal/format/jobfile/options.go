@@ -2,6 +2,7 @@ package jobfile
 
 import (
 	"strings"
+	"time"
 
 	"github.com/croft/croft/internal/core/gpu"
 	"github.com/croft/croft/internal/core/job"
@@ -44,7 +45,7 @@ var table = []option{
 	{Option{Name: "after", Arg: "JOB", Usage: "start once this job has succeeded", Repeats: true}, (*Draft).addAfter},
 	changeable("max-parallel", "N", "most tasks to run at once", parseInt,
 		func(c *job.Change) **int { return &c.MaxParallel }),
-	changeable("max-wait", "DURATION", "fail rather than wait longer than this for a start", unit.ParseDuration,
+	changeable("max-wait", "DURATION", "fail rather than wait longer than this for a start", parseWait,
 		func(c *job.Change) **unit.Duration { return &c.MaxWait }),
 	changeable("gpu", "SPEC", "whole cards or a share of one, as in 2, H100:8, 24GB.. or 0.5", gpu.ParseSpec,
 		func(c *job.Change) **gpu.Spec { return &c.GPU }),
@@ -112,4 +113,10 @@ func changeable[T any](name, arg, usage string, parse func(string) (T, error), f
 		*field(&d.change) = &value
 		return nil
 	}}
+}
+
+// parseWait keeps 0, which means "now or not at all", from being stored as no limit.
+func parseWait(text string) (unit.Duration, error) {
+	wait, err := unit.ParseDuration(text)
+	return max(wait, unit.Duration(time.Millisecond)), err
 }
