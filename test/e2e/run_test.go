@@ -177,7 +177,7 @@ func TestBadInputIsRefusedAndChangesNothing(t *testing.T) {
 		"nearest that fits is --gpu-mem 39":  "submit --gpu-mem 60GB -- true",
 		"fits is --cpus 8 --memory 16GB":     "submit --cpus 9 --memory 17GB -- true",
 		"of disk":                            "submit --disk 900000GB -- true",
-		`no queue "defualt"; did you mean`:   "submit --queue defualt -- true",
+		`no queue "defaul"; did you mean`:    "submit --queue defaul -- true",
 		`--after: there is no job "nothing"`: "submit --after nothing -- true",
 		"there is no job 7":                  "show 7",
 		`there is no job ".."`:               "cancel ..",
