@@ -37,6 +37,8 @@ type Card struct {
 	// MIG is set when the card is in MIG mode, and so cannot be used whole.
 	MIG    bool    `json:"mig,omitempty"`
 	Slices []Slice `json:"slices,omitempty"`
+	// Geometry is how the driver, or the user, says the card can be cut. It wins over croft's tables.
+	Geometry *Geometry `json:"geometry,omitempty"`
 }
 
 // Slice is a MIG GPU instance that exists on a card.
@@ -45,6 +47,11 @@ type Slice struct {
 	Profile string     `json:"profile,omitempty"`
 	Memory  unit.Bytes `json:"memory_bytes,omitempty"`
 	Units   int        `json:"units,omitempty"`
+	// It covers Size slots from Start. Size is 0 if its position is not known.
+	Start int `json:"start"`
+	Size  int `json:"size,omitempty"`
+	// Instance is the driver's number for it on its card.
+	Instance int `json:"instance,omitempty"`
 }
 
 // Status is a card with one reading of it. Nil figures are those the tool did not give.
@@ -64,6 +71,8 @@ type Process struct {
 	Memory *unit.Bytes `json:"memory_bytes"`
 	// Display marks a display server, desktop program or driver daemon, which does not make a card busy.
 	Display bool `json:"display,omitempty"`
+	// Slice is the UUID of the slice that it runs in, if any.
+	Slice string `json:"slice,omitempty"`
 }
 
 // Spec is the value of --gpu. The zero Spec asks for nothing.
