@@ -37,6 +37,8 @@ type Profile struct {
 	// A slice covers Size slots from one of Starts.
 	Starts []int `json:"starts,omitempty"`
 	Size   int   `json:"size,omitempty"`
+	// Unverified marks a profile of croft's tables whose figures no driver's listing has confirmed.
+	Unverified bool `json:"unverified,omitempty"`
 }
 
 // Links ranks the connection between each two of a machine's cards, by their

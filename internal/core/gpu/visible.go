@@ -17,6 +17,7 @@ const (
 // Visible returns the environment that shows a task these cards and no others:
 // NAME=value pairs to set, and names to remove. Every variable that selects
 // cards is in one list or the other, so the submitter's values cannot get through.
+// A card whose Selector is a slice's UUID shows only that slice.
 func Visible(cards []Card, machineHasNVIDIA bool) (set, unset []string) {
 	nvidia := slices.DeleteFunc(slices.Clone(cards), func(c Card) bool { return c.Vendor == AMD })
 	amd := slices.DeleteFunc(slices.Clone(cards), func(c Card) bool { return c.Vendor != AMD })
@@ -43,13 +44,14 @@ func Visible(cards []Card, machineHasNVIDIA bool) (set, unset []string) {
 }
 
 // cudaSelectors never mixes indexes with UUIDs, which CUDA does not promise to read.
+// The exception is a slice: it has no index, and its card's would select another slice.
 func cudaSelectors(cards []Card) string {
 	if !slices.ContainsFunc(cards, func(c Card) bool { return allDigits(c.Selector) }) {
 		return selectors(cards)
 	}
 	indexes := make([]string, len(cards))
 	for i, c := range cards {
-		if indexes[i] = c.Selector; !allDigits(c.Selector) {
+		if indexes[i] = c.Selector; !allDigits(c.Selector) && !strings.HasPrefix(c.Selector, "MIG-") {
 			indexes[i] = strconv.Itoa(c.Index)
 		}
 	}
