@@ -1,6 +1,7 @@
 package place
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,8 +18,8 @@ func (n *Node) Shortage(r job.Request) string {
 	if !n.CardsFit(r.GPU) {
 		lacks = append(lacks, n.cardShortage(r.GPU))
 	}
-	if r.LeastCPUs() > n.FreeCPUs() {
-		lacks = append(lacks, fmt.Sprintf("needs %s, %s of %s free", r.LeastCPUs().Phrase(), n.FreeCPUs(), n.CPUs))
+	if CPUsOf(r) > n.FreeCPUs() {
+		lacks = append(lacks, fmt.Sprintf("needs %s, %s of %s free", CPUsOf(r).Phrase(), n.FreeCPUs(), n.CPUs))
 	}
 	if r.Memory > n.FreeMemory() {
 		lacks = append(lacks, fmt.Sprintf("needs %s of memory, %s of %s free", r.Memory, n.FreeMemory(), n.Memory))
@@ -28,25 +29,64 @@ func (n *Node) Shortage(r job.Request) string {
 
 func (n *Node) cardShortage(r gpu.Request) string {
 	var suitable int
-	var mostFree unit.Bytes
+	var most *Card
 	var notes []string
 	for i := range n.Cards {
 		card := &n.Cards[i]
-		if !Suits(card.Card, r) {
+		t := card.terms(r, n.Shares)
+		if !t.serves() {
 			continue
 		}
 		suitable++
-		if card.Unavailable != "" {
+		switch {
+		case card.Unavailable != "":
 			notes = append(notes, fmt.Sprintf("GPU %d %s", card.Index, card.Unavailable))
-		} else {
-			mostFree = max(mostFree, card.Free())
+		case t.sliced:
+			notes = append(notes, fmt.Sprintf("GPU %d %s", card.Index, card.sliceShortage(&t)))
+		case t.share > 0 && (most == nil || card.Free() > most.Free()):
+			most = card
 		}
 	}
 	text := fmt.Sprintf("needs %s, %d of %d free", r, len(n.openCards(r)), suitable)
-	if n.Shares && r.Shared() {
-		text = fmt.Sprintf("needs %s, the most free on one card is %s", r, mostFree)
+	switch {
+	case most != nil && most.Opaque:
+		text = fmt.Sprintf("needs %s, the most free on one card is %g", r, float64(most.Free())/thousand)
+	case most != nil:
+		text = fmt.Sprintf("needs %s, the most free on one card is %s", r, most.Free())
+	case n.Shares && r.Shared() && !slices.ContainsFunc(n.Cards, func(c Card) bool { return c.Sliced != nil }):
+		text = fmt.Sprintf("needs %s, the most free on one card is %s", r, unit.Bytes(0))
 	}
 	return strings.Join(append([]string{text}, notes...), "; ")
+}
+
+// sliceShortage completes "GPU 0 ..." for a sliced card that has no room on those terms.
+func (c *Card) sliceShortage(t *terms) string {
+	if c.Whole {
+		return "is held whole"
+	}
+	l := c.layout()
+	text := fmt.Sprintf("has %s in use", countSlices(l.used))
+	if len(t.profiles) > 0 {
+		text += fmt.Sprintf(" and no room for a %s", t.profiles[0].Name)
+	}
+	if largest, ok := l.largest(); ok {
+		return text + fmt.Sprintf(", only for a %s", describeSlice(largest))
+	}
+	return text
+}
+
+func countSlices(list []gpu.Slice) string {
+	if len(list) == 1 {
+		return "1 slice"
+	}
+	return fmt.Sprintf("%d slices", len(list))
+}
+
+func describeSlice(s gpu.Slice) string {
+	if s.Units == 0 {
+		return fmt.Sprintf("%s (%s)", s.Profile, s.Memory)
+	}
+	return fmt.Sprintf("%s (%s, %d compute units)", s.Profile, s.Memory, s.Units)
 }
 
 // Never says why r would fit none of the nodes even if they were empty, and
@@ -92,15 +132,12 @@ func weigh(misfits []misfit) int {
 
 func (n *Node) misfits(r job.Request) []misfit {
 	var found []misfit
-	empty := Node{Shares: n.Shares}
-	for _, card := range n.Cards {
-		empty.Cards = append(empty.Cards, Card{Card: card.Card})
-	}
+	empty := n.emptied()
 	if !empty.CardsFit(r.GPU) {
 		found = append(found, empty.cardMisfit(r.GPU))
 	}
-	if r.LeastCPUs() > n.CPUs {
-		found = append(found, misfit{fmt.Sprintf("it needs %s and the machine has %s", r.LeastCPUs().Phrase(), n.CPUs), "--cpus " + n.CPUs.String()})
+	if CPUsOf(r) > n.CPUs {
+		found = append(found, misfit{fmt.Sprintf("it needs %s and the machine has %s", CPUsOf(r).Phrase(), n.CPUs), "--cpus " + n.CPUs.String()})
 	}
 	if r.Memory > n.Memory {
 		found = append(found, misfit{fmt.Sprintf("it needs %s of memory and the machine has %s", r.Memory, n.Memory), "--memory " + flagSize(n.Memory)})
@@ -121,29 +158,62 @@ func (n *Node) cardMisfit(r gpu.Request) misfit {
 		return m
 	}
 	// Give up the card's description only if no card meets it.
-	matching := n.openCards(gpu.Request{Spec: gpu.Spec{Count: 1, Models: r.Models, Vendor: r.Vendor, MinMemory: r.MinMemory, MaxMemory: r.MaxMemory}})
+	matching := n.usable(gpu.Spec{Models: r.Models, Vendor: r.Vendor, MinMemory: r.MinMemory, MaxMemory: r.MaxMemory})
 	var flags []string
 	if len(matching) == 0 {
-		if matching = n.openCards(gpu.Request{Spec: gpu.Spec{Count: 1}}); len(matching) == 0 {
+		if matching = n.usable(gpu.Spec{}); len(matching) == 0 {
 			return m
 		}
 		flags = append(flags, "--gpu "+gpu.Spec{Count: min(r.Cards(), len(matching)), Share: r.Share}.String())
 		if r.Share > 0 {
 			flags[0] = "--gpu " + gpu.Spec{Share: r.Share}.String()
 		}
-		m.why += modelHint(r.Models)
+		if !matching[0].Opaque {
+			m.why += modelHint(r.Models)
+		}
 	}
-	largest := slices.MaxFunc(matching, func(a, b *Card) int { return int(a.Usable - b.Usable) })
-	if r.Memory > largest.Usable {
-		m.why += fmt.Sprintf(", with at most %s usable on a card", largest.Usable)
-		flags = append(flags, "--gpu-mem "+flagSize(largest.Usable))
+	card := slices.MaxFunc(matching, func(a, b *Card) int { return cmp.Compare(a.largest().Memory, b.largest().Memory) })
+	largest, where := card.largest(), "on a card"
+	if card.Opaque {
+		return m
+	}
+	if card.MIG {
+		where = "in a slice"
+	}
+	if r.Memory > largest.Memory {
+		m.why += fmt.Sprintf(", with at most %s usable %s", largest.Memory, where)
+		flags = append(flags, "--gpu-mem "+flagSize(largest.Memory))
 	}
 	if r.Units > largest.Units {
 		m.why += fmt.Sprintf(", with %d compute units known", largest.Units)
 		flags = append(flags, fmt.Sprintf("--gpu-units %d", largest.Units))
 	}
+	if card.MIG && r.Cards() > 1 {
+		m.why += ", and a task can use only one MIG slice"
+	}
+	if card.MIG && !partial(r) {
+		flags = []string{"--gpu-mem " + flagSize(largest.Memory)}
+	}
 	m.flag = strings.Join(flags, " ")
 	return m
+}
+
+// usable lists the cards of an empty node that meet a description and can serve something, all of one vendor.
+func (n *Node) usable(spec gpu.Spec) []*Card {
+	spec.Count = 1
+	if whole := n.openCards(gpu.Request{Spec: spec}); len(whole) > 0 {
+		return whole
+	}
+	return n.openCards(gpu.Request{Spec: spec, Memory: 1})
+}
+
+// largest is the most that one task can have of an empty card.
+func (c *Card) largest() gpu.Slice {
+	if !c.MIG {
+		return gpu.Slice{Memory: c.Usable, Units: c.Units}
+	}
+	slice, _ := c.layout().largest()
+	return slice
 }
 
 func modelHint(models []string) string {
@@ -161,8 +231,18 @@ func (n *Node) inventory() string {
 	counts := map[string]int{}
 	for _, card := range n.Cards {
 		kind := fmt.Sprintf("%s (%s)", card.Model, card.Memory)
-		if card.MIG {
-			kind += " in MIG mode, which croft does not schedule"
+		switch {
+		case card.Opaque:
+			kind = card.Model
+		case card.MIG && card.Sliced == nil:
+			kind += " in MIG mode, which needs `sharing: mig` on its fleet"
+		case card.MIG && card.Reshape:
+			kind += " in MIG mode"
+		case card.MIG:
+			kind += " cut into " + countSlices(card.Slices)
+			if slice, ok := card.layout().largest(); ok {
+				kind += ", the largest a " + describeSlice(slice)
+			}
 		}
 		if counts[kind]++; counts[kind] == 1 {
 			kinds = append(kinds, kind)
@@ -180,4 +260,37 @@ func flagSize(size unit.Bytes) string {
 		return fmt.Sprintf("%dGB", size/unit.GiB)
 	}
 	return fmt.Sprintf("%dMB", size/unit.MiB)
+}
+
+// Why says why r fits none of the nodes: that it never could, or else what the nearest node lacks now.
+// It is empty if r fits.
+func Why(nodes []*Node, r job.Request) string {
+	var nearest *Node
+	var least float64
+	for _, n := range nodes {
+		if n.Fits(r) {
+			return ""
+		}
+		if gap := n.gap(r); (nearest == nil || gap < least) && n.emptied().Fits(r) {
+			nearest, least = n, gap
+		}
+	}
+	if nearest == nil {
+		return Never(nodes, r)
+	}
+	return fmt.Sprintf("no node has room; the nearest is %s: %s", nearest.Name, nearest.Shortage(r))
+}
+
+// gap ranks how far r is from fitting: by how many things are short, then by how full the freest card is.
+func (n *Node) gap(r job.Request) float64 {
+	var gap, freest float64
+	for _, short := range []bool{CPUsOf(r) > n.FreeCPUs(), r.Memory > n.FreeMemory(), !n.CardsFit(r.GPU)} {
+		if short {
+			gap += 2
+		}
+	}
+	for i := range n.Cards {
+		freest = max(freest, float64(n.Cards[i].Free())/float64(max(1, n.Cards[i].Usable)))
+	}
+	return gap - freest
 }

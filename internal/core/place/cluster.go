@@ -1,0 +1,224 @@
+package place
+
+import (
+	"slices"
+
+	"github.com/croft/croft/internal/core/job"
+)
+
+// Cluster gives a Chooser's answers at a cost that does not grow with the number of nodes.
+//
+// Empty nodes with the same hardware are one class, of which only the first is scored. Each
+// shape of request keeps its scores in a heap, and scores only the nodes that have changed
+// since it was last asked for. A Cluster is not safe for concurrent use.
+type Cluster struct {
+	scorer *scorer
+	nodes  []*Node
+	ranks  map[string]int32
+	// entries has one for each node. Those worth scoring are linked from the most recently changed.
+	entries []entry
+	newest  int32
+	clock   uint32
+	shapes  map[shapeKey]*ranking
+	// ranked counts the scores that shapes holds.
+	ranked int
+}
+
+type entry struct {
+	// stamp is when the node last changed, and 0 while an earlier node of its class stands for it.
+	stamp        uint32
+	older, newer int32
+	// twin is the next node of its class.
+	twin int32
+}
+
+const (
+	none = -1
+	// maxRanked bounds the memory of the heaps when a trace has very many shapes.
+	maxRanked = 4 << 20
+)
+
+// NewCluster indexes copies of the nodes, whose names must differ. It goes by the mix as that is now.
+func NewCluster(nodes []*Node, c Chooser) *Cluster {
+	k := &Cluster{
+		nodes: make([]*Node, len(nodes)), ranks: make(map[string]int32, len(nodes)),
+		entries: make([]entry, len(nodes)), newest: none, shapes: map[shapeKey]*ranking{},
+	}
+	for i, n := range nodes {
+		k.nodes[i], k.ranks[n.Name], k.entries[i].twin = n.Clone(), int32(i), none
+	}
+	k.scorer = newScorer(c, k.nodes)
+	for _, b := range k.scorer.builds() {
+		last := none
+		for _, v := range b.views {
+			if v.pristine() && last != none {
+				k.entries[last].twin = int32(v.rank)
+			} else {
+				k.list(int32(v.rank))
+			}
+			if v.pristine() {
+				last = v.rank
+			}
+		}
+	}
+	return k
+}
+
+// pristine reports whether the node's hardware is all there is to know of it.
+func (v *view) pristine() bool {
+	return !v.used && !v.linked && v.empty == len(v.cards) &&
+		!slices.ContainsFunc(v.node.Cards, func(c Card) bool { return c.Excess > 0 || len(c.Slices) > 0 })
+}
+
+// Nodes returns the nodes as they are now. Only Take and Release may change them.
+func (k *Cluster) Nodes() []*Node { return k.nodes }
+
+// Expect goes by a new mix from now on. Every node will be scored afresh, so it is not for each request.
+func (k *Cluster) Expect(mix *Mix) {
+	k.scorer.expect(mix)
+	k.forget()
+}
+
+func (k *Cluster) forget() {
+	clear(k.shapes)
+	k.ranked = 0
+}
+
+// Place is Chooser.Place on the cluster's nodes. It holds nothing.
+func (k *Cluster) Place(r job.Request, near []string) (Placement, bool) {
+	if k.ranked > maxRanked {
+		k.forget()
+	}
+	s, key := k.scorer, keyOf(r)
+	shape := k.shapes[key]
+	if shape == nil {
+		shape = &ranking{ask: s.ask(r)}
+		k.shapes[key] = shape
+	}
+	v := s.nearby(shape.ask, near)
+	switch {
+	case v != nil:
+	case s.policy == Random:
+		v = s.scan(shape.ask, nil)
+	default:
+		k.ranked -= len(shape.heap)
+		v = k.best(shape)
+		k.ranked += len(shape.heap)
+	}
+	return s.placement(v, shape.ask)
+}
+
+func (k *Cluster) best(shape *ranking) *view {
+	s := k.scorer
+	if len(shape.heap) > 2*len(k.nodes) {
+		shape.heap, shape.seen = shape.heap[:0], 0
+	}
+	for i := k.newest; i != none && k.entries[i].stamp > shape.seen; i = k.entries[i].older {
+		if v := &s.views[i]; v.mayFit(shape.ask) {
+			if c, ok := s.consider(v, shape.ask); ok {
+				shape.push(ranked{c.first, c.second, int32(c.tier), i, k.entries[i].stamp})
+			}
+		}
+	}
+	shape.seen = k.clock
+	for len(shape.heap) > 0 {
+		if top := &shape.heap[0]; top.stamp == k.entries[top.node].stamp {
+			return &s.views[top.node]
+		}
+		shape.pop()
+	}
+	return nil
+}
+
+// Take records that p is held. A placement on an unknown node is passed over.
+func (k *Cluster) Take(p Placement) { k.count(p, 1) }
+
+// Release undoes Take.
+func (k *Cluster) Release(p Placement) { k.count(p, -1) }
+
+func (k *Cluster) count(p Placement, sign int) {
+	i, known := k.ranks[p.Node]
+	if !known {
+		return
+	}
+	k.nodes[i].count(p, sign)
+	k.changed(i)
+}
+
+func (k *Cluster) changed(i int32) {
+	k.scorer.refresh(&k.scorer.views[i])
+	k.list(i)
+	// The next of its class, if that has not been touched, now stands for the rest.
+	if twin := k.entries[i].twin; twin != none && k.entries[twin].stamp == 0 {
+		k.list(twin)
+	}
+}
+
+// list makes a node the most recently changed.
+func (k *Cluster) list(i int32) {
+	e := &k.entries[i]
+	if i != k.newest {
+		if e.stamp != 0 {
+			if k.entries[e.newer].older = e.older; e.older != none {
+				k.entries[e.older].newer = e.newer
+			}
+		}
+		if e.older = k.newest; k.newest != none {
+			k.entries[k.newest].newer = i
+		}
+		k.newest = i
+	}
+	k.clock++
+	e.stamp = k.clock
+}
+
+// A ranking is one shape's scores, in a binary heap that may hold outdated ones.
+// It does without container/heap, which would allocate for each score.
+type ranking struct {
+	ask  *ask
+	heap []ranked
+	seen uint32
+}
+
+type ranked struct {
+	first, second float64
+	tier, node    int32
+	stamp         uint32
+}
+
+func (a *ranked) before(b *ranked) bool {
+	switch {
+	case a.tier != b.tier:
+		return a.tier < b.tier
+	case a.first != b.first:
+		return a.first < b.first
+	case a.second != b.second:
+		return a.second < b.second
+	}
+	return a.node < b.node
+}
+
+func (r *ranking) push(item ranked) {
+	r.heap = append(r.heap, item)
+	at := len(r.heap) - 1
+	for ; at > 0 && item.before(&r.heap[(at-1)/2]); at = (at - 1) / 2 {
+		r.heap[at] = r.heap[(at-1)/2]
+	}
+	r.heap[at] = item
+}
+
+func (r *ranking) pop() {
+	last := len(r.heap) - 1
+	item, at := r.heap[last], 0
+	for child := 1; child < last; child = 2*at + 1 {
+		if child+1 < last && r.heap[child+1].before(&r.heap[child]) {
+			child++
+		}
+		if !r.heap[child].before(&item) {
+			break
+		}
+		r.heap[at], at = r.heap[child], child
+	}
+	r.heap[at] = item
+	r.heap = r.heap[:last]
+}

@@ -1,0 +1,209 @@
+package place
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/croft/croft/internal/core/gpu"
+)
+
+// A layout is the state of a sliced card's slices.
+type layout struct {
+	card *Card
+	// used are held or busy, made yet or not.
+	used []gpu.Slice
+	// idle exist and can be handed out.
+	idle []gpu.Slice
+	// spare exist and can be removed: the idle ones, and those that are to go already.
+	spare []gpu.Slice
+}
+
+// An opening is a slice that could be held.
+type opening struct {
+	slice  gpu.Slice
+	exists bool
+	// oversize counts the smaller sizes of slice that would have held the request.
+	oversize int
+}
+
+// same reports whether a and b are one slice. One that has yet to be made is known by its profile and start.
+func same(a, b gpu.Slice) bool {
+	if a.UUID != "" && b.UUID != "" {
+		return a.UUID == b.UUID
+	}
+	return a.Profile == b.Profile && a.Start == b.Start
+}
+
+func (c *Card) layout() *layout {
+	l := &layout{card: c, used: slices.Clip(c.Held)}
+	for _, s := range c.Slices {
+		s = c.known(s)
+		isThis := func(other gpu.Slice) bool { return same(s, other) }
+		// With no position to go by, it may be the one that was made for a holder.
+		mayBeThis := func(h gpu.Slice) bool { return s.Size == 0 && s.UUID != "" && h.UUID == "" && h.Profile == s.Profile }
+		switch {
+		case slices.ContainsFunc(c.Held, isThis):
+		case slices.Contains(c.Busy, s.UUID), slices.ContainsFunc(c.Held, mayBeThis):
+			l.used = append(l.used, s)
+		case slices.ContainsFunc(c.Doomed, isThis), slices.ContainsFunc(c.Held, func(h gpu.Slice) bool { return h.UUID == "" && s.Size > 0 && l.clash(h, s) }):
+			l.spare = append(l.spare, s)
+		default:
+			l.idle, l.spare = append(l.idle, s), append(l.spare, s)
+		}
+	}
+	return l
+}
+
+// clash reports whether two slices cannot be on the card together, or may not for all that is known.
+func (l *layout) clash(a, b gpu.Slice) bool {
+	switch slicing := l.card.Sliced.Slicing; {
+	case slicing == gpu.Partitions && a.Profile != b.Profile:
+		return true
+	case a.Size == 0 || b.Size == 0:
+		return slicing != gpu.Fixed
+	}
+	return a.Start < b.Start+b.Size && b.Start < a.Start+a.Size
+}
+
+// admits reports whether s, of profile p, could be made beside others.
+func (l *layout) admits(others []gpu.Slice, p *gpu.Profile, s gpu.Slice) bool {
+	alike, memory, units := 1, s.Memory, s.Units
+	for _, other := range others {
+		if l.clash(s, other) {
+			return false
+		}
+		if other.Profile == p.Name {
+			alike++
+		}
+		memory, units = memory+other.Memory, units+other.Units
+	}
+	if p.Max > 0 && alike > p.Max {
+		return false
+	}
+	return len(p.Starts) > 0 && l.card.Sliced.Slicing != gpu.Fixed || memory <= l.card.Usable && (l.card.Units == 0 || units <= l.card.Units)
+}
+
+// makeable lists the slices of a profile that could each be made beside others.
+// A piece with no positions of its own is numbered with the lowest free one.
+func (l *layout) makeable(others []gpu.Slice, p *gpu.Profile) []gpu.Slice {
+	s := gpu.Slice{Profile: p.Name, Memory: p.Memory, Units: p.Units, Size: max(1, p.Size)}
+	starts := p.Starts
+	if len(starts) == 0 {
+		for slices.ContainsFunc(others, func(o gpu.Slice) bool { return s.Start < o.Start+o.Size && o.Start < s.Start+s.Size }) {
+			s.Start++
+		}
+		starts = []int{s.Start}
+	}
+	var found []gpu.Slice
+	for _, s.Start = range starts {
+		if l.admits(others, p, s) {
+			found = append(found, s)
+		}
+	}
+	return found
+}
+
+// openings lists the ways to have the smallest slice that there is room for on
+// those terms, or the largest. It offers to make one only if none of that size is idle.
+func (l *layout) openings(t *terms, largest bool) []opening {
+	var found []opening
+	offer := func(o opening) {
+		if len(found) > 0 {
+			order := cmp.Compare(o.oversize, found[0].oversize)
+			if largest {
+				order = -order
+			}
+			if order > 0 || order == 0 && !o.exists && (found[0].exists || found[0].slice.Profile != o.slice.Profile) {
+				return
+			}
+			if order < 0 {
+				found = found[:0]
+			}
+		}
+		found = append(found, o)
+	}
+	for _, s := range l.idle {
+		if t.heldBy(s) {
+			offer(opening{slice: s, exists: true, oversize: l.oversize(t, s)})
+		}
+	}
+	if !l.card.Reshape {
+		return found
+	}
+	for _, p := range t.profiles {
+		for _, s := range l.makeable(l.used, p) {
+			offer(opening{slice: s, oversize: l.oversize(t, s)})
+		}
+		if !largest && len(found) > 0 && !found[0].exists {
+			break
+		}
+	}
+	return found
+}
+
+func (l *layout) oversize(t *terms, s gpu.Slice) int {
+	sizes := 0
+	for i, p := range t.profiles {
+		if i > 0 && (p.Memory != t.profiles[i-1].Memory || p.Units != t.profiles[i-1].Units) {
+			sizes++
+		}
+		if p.Name == s.Profile {
+			return sizes
+		}
+	}
+	// The geometry does not list it, or lists it with less than the driver gave it.
+	sizes = 0
+	for _, p := range t.profiles {
+		if p.Memory < s.Memory {
+			sizes++
+		}
+	}
+	return sizes
+}
+
+// largest is the largest slice that could be had now.
+func (l *layout) largest() (gpu.Slice, bool) {
+	found := l.openings(&terms{profiles: l.card.profiles()}, true)
+	if len(found) == 0 {
+		return gpu.Slice{}, false
+	}
+	return slices.MaxFunc(found, func(a, b opening) int { return cmp.Compare(a.slice.Memory, b.slice.Memory) }).slice, true
+}
+
+// removals lists the spare slices that are in the way of an opening.
+func (l *layout) removals(o opening) []gpu.Slice {
+	if o.exists {
+		return nil
+	}
+	var remove []gpu.Slice
+	kept, p := slices.Clone(l.used), l.card.profile(o.slice.Profile)
+	for _, s := range l.spare {
+		if kept = append(kept, s); !l.admits(kept, p, o.slice) {
+			kept, remove = kept[:len(kept)-1], append(remove, s)
+		}
+	}
+	return remove
+}
+
+// room counts how many slices of a profile could be made beside used, all at once.
+func (l *layout) room(used []gpu.Slice, p *gpu.Profile) int {
+	const most = 64 // bounds the work for a tiny piece of a user's
+	all := append(make([]gpu.Slice, 0, len(used)+8), used...)
+	for range most {
+		next := l.makeable(all, p)
+		if len(next) == 0 {
+			break
+		}
+		all = append(all, next[0])
+	}
+	return len(all) - len(used)
+}
+
+// free is the compute that no slice in use has, in thousandths of the card.
+func (l *layout) free() float64 {
+	free := 1.0
+	for _, s := range l.used {
+		free -= l.card.compute(s.Memory, s.Units)
+	}
+	return thousand * max(0, free)
+}

@@ -1,0 +1,61 @@
+package place
+
+import "github.com/croft/croft/internal/core/job"
+
+// Workload is a request with a name. Readers of traces mark a request for no CPUs
+// with NoCPUs, and make their nodes' cards with OpaqueCard and set Node.Shares.
+type Workload struct {
+	Name    string
+	Request job.Request
+}
+
+// MixOf returns the mix of the workloads' requests.
+func MixOf(workloads []Workload) *Mix {
+	m := &Mix{}
+	for i := range workloads {
+		m.Add(workloads[i].Request, 1)
+	}
+	return m
+}
+
+// Options say how Plan places.
+type Options struct {
+	Policy Policy
+	// Batch lets earlier workloads be placed anew to make room for a later one, since nothing
+	// has started. The order still decides who is admitted: none is dropped for a later one.
+	Batch bool
+	Seed  uint64
+}
+
+// Outcome is a plan. Both lists are in the workloads' order.
+type Outcome struct {
+	Placed   []Placed
+	Unplaced []Unplaced
+}
+
+// Placed is a workload and what it holds.
+type Placed struct {
+	Workload
+	Placement Placement
+}
+
+// Unplaced is a workload that did not fit when its turn came.
+type Unplaced struct {
+	Workload
+	Reason string
+}
+
+// Plan places workloads in order, with their own shapes as the mix. The nodes are not changed.
+func Plan(nodes []*Node, workloads []Workload, o Options) Outcome {
+	var out Outcome
+	k := NewCluster(nodes, Chooser{Policy: o.Policy, Mix: MixOf(workloads), Seed: o.Seed})
+	for _, w := range workloads {
+		if p, ok := k.Place(w.Request, nil); ok {
+			k.Take(p)
+			out.Placed = append(out.Placed, Placed{w, p})
+		} else {
+			out.Unplaced = append(out.Unplaced, Unplaced{w, Why(k.Nodes(), w.Request)})
+		}
+	}
+	return out
+}

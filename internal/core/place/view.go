@@ -1,0 +1,205 @@
+package place
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/croft/croft/internal/core/gpu"
+	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/unit"
+)
+
+// A scorer is a policy applied to a set of nodes. It holds the digests that make scoring cheap.
+type scorer struct {
+	policy Policy
+	seed   uint64
+	views  []view
+	kinds  []cardKind
+	// mostCPUs and mostCards are the largest node's.
+	mostCPUs  unit.CPUs
+	mostCards int
+
+	cost    func(*view, *ask, *grant) score
+	outlook outlook  // for LeastWaste
+	typical []wanted // for FGD
+	draw    uint64   // for Random
+
+	// What consider is working on, kept here so that scoring allocates nothing.
+	trial, best grant
+	least       score
+	found       bool
+	picked      []int
+	numbers     []int // 0, 1, 2 and so on
+}
+
+// A cardKind stands for all cards that give every request the same terms.
+type cardKind struct {
+	card   *Card
+	shares bool
+}
+
+// A view is what scoring needs of a node. Amounts of cards are in thousandths.
+type view struct {
+	cpus   unit.CPUs
+	memory unit.Bytes
+	// free is summed over the cards, and freest is the most on one.
+	free, freest float64
+	empty        int
+	// uniform says that the cards are of one kind and none is sliced.
+	uniform bool
+	linked  bool
+	used    bool
+	cards   []cardView
+	// potential is the policy's measure of the node as it is, and stock what LeastWaste works that out from.
+	potential float64
+	stock     stock
+	wide      []wide
+
+	node *Node
+	rank int
+}
+
+type cardView struct {
+	kind  int32
+	empty bool
+	free  float64
+	bytes unit.Bytes
+	// layout is set if the card is sliced and open.
+	layout *layout
+}
+
+// An ask is a request with its terms for each kind of card.
+type ask struct {
+	cpus    unit.CPUs
+	memory  unit.Bytes
+	cards   int
+	partial bool
+	terms   []terms
+	// least is the smallest free part of a card that could serve it.
+	least   float64
+	request job.Request
+}
+
+// wanted is a shape of the mix.
+type wanted struct {
+	*ask
+	weight float64
+}
+
+func newScorer(c Chooser, nodes []*Node) *scorer {
+	s := &scorer{policy: cmp.Or(c.Policy, LeastWaste), seed: c.Seed, views: make([]view, len(nodes))}
+	total := 0
+	for _, n := range nodes {
+		total += len(n.Cards)
+	}
+	cards := make([]cardView, total)
+	for i, n := range nodes {
+		v := &s.views[i]
+		*v = view{node: n, rank: i, cards: cards[:len(n.Cards)], uniform: true, linked: len(n.Links) > 0}
+		cards = cards[len(n.Cards):]
+		for j := range n.Cards {
+			v.cards[j].kind = s.kindOf(&n.Cards[j], n.Shares)
+			v.uniform = v.uniform && v.cards[j].kind == v.cards[0].kind && n.Cards[j].Sliced == nil
+		}
+		s.mostCPUs, s.mostCards = max(s.mostCPUs, n.CPUs), max(s.mostCards, len(n.Cards))
+	}
+	for i := range s.mostCards {
+		s.numbers = append(s.numbers, i)
+	}
+	s.cost = s.costOf(s.policy)
+	s.expect(c.Mix)
+	return s
+}
+
+// expect scores by a new mix from now on.
+func (s *scorer) expect(mix *Mix) {
+	switch s.policy {
+	case LeastWaste:
+		s.outlook = s.lookOut(mix)
+	case FGD:
+		s.typical = s.typicalOf(mix)
+	default:
+	}
+	for i := range s.views {
+		s.refresh(&s.views[i])
+	}
+}
+
+func (s *scorer) kindOf(c *Card, shares bool) int32 {
+	for i, k := range slices.Backward(s.kinds) {
+		if k.shares == shares && alike(k.card, c) {
+			return int32(i)
+		}
+	}
+	card := &Card{Card: c.Card, Sliced: c.Sliced, Reshape: c.Reshape, Opaque: c.Opaque}
+	s.kinds = append(s.kinds, cardKind{card, shares})
+	return int32(len(s.kinds) - 1)
+}
+
+func alike(a, b *Card) bool {
+	return a.Model == b.Model && a.Vendor == b.Vendor && a.Memory == b.Memory && a.Usable == b.Usable && a.Nominal == b.Nominal &&
+		a.Units == b.Units && a.MIG == b.MIG && a.Opaque == b.Opaque && a.Reshape == b.Reshape && sameGeometry(a.Sliced, b.Sliced) &&
+		slices.EqualFunc(a.Slices, b.Slices, func(x, y gpu.Slice) bool {
+			return x.Profile == y.Profile && x.Memory == y.Memory && x.Units == y.Units
+		})
+}
+
+func sameGeometry(a, b *gpu.Geometry) bool {
+	if a == b || a == nil || b == nil {
+		return a == b
+	}
+	return a.Slicing == b.Slicing && a.Slots == b.Slots && slices.EqualFunc(a.Profiles, b.Profiles, func(p, q gpu.Profile) bool {
+		return p.Name == q.Name && p.Memory == q.Memory && p.Units == q.Units && p.Max == q.Max && p.Size == q.Size && slices.Equal(p.Starts, q.Starts)
+	})
+}
+
+// refresh brings a view up to date with its node.
+func (s *scorer) refresh(v *view) {
+	n := v.node
+	v.cpus, v.memory, v.used = n.FreeCPUs(), n.FreeMemory(), n.HeldCPUs > 0 || n.HeldMemory > 0
+	v.free, v.freest, v.empty = 0, 0, 0
+	for i := range n.Cards {
+		card, c := &n.Cards[i], &v.cards[i]
+		*c = cardView{kind: c.kind}
+		v.used = v.used || card.Holders > 0
+		if card.Unavailable != "" || card.Whole || card.MIG && card.Sliced == nil {
+			continue
+		}
+		c.empty, c.bytes = card.empty(), card.Free()
+		switch {
+		case card.Sliced != nil:
+			c.layout = card.layout()
+			c.free, v.freest = c.layout.free(), thousand
+		case c.empty:
+			c.free = thousand
+		default:
+			c.free = thousand * float64(c.bytes) / float64(max(1, card.Usable))
+		}
+		if c.empty {
+			v.empty++
+		}
+		v.free, v.freest = v.free+c.free, max(v.freest, c.free)
+	}
+	switch s.policy {
+	case LeastWaste:
+		v.stock = s.outlook.stockOf(v)
+		v.potential = s.outlook.potential(v, &v.stock)
+	case FGD:
+		v.potential = s.fragmentation(v.cpus, v.cards)
+	default:
+	}
+}
+
+func (s *scorer) ask(r job.Request) *ask {
+	a := &ask{request: r, cpus: CPUsOf(r), memory: r.Memory, cards: r.GPU.Cards(), partial: partial(r.GPU)}
+	if a.cards == 0 {
+		return a
+	}
+	a.terms, a.least = make([]terms, len(s.kinds)), thousand
+	for i, k := range s.kinds {
+		if a.terms[i] = k.card.terms(r.GPU, k.shares); a.terms[i].share > 0 {
+			a.least = min(a.least, a.terms[i].part)
+		}
+	}
+	return a
+}
