@@ -50,13 +50,25 @@ type nvidiaCard struct {
 }
 
 type nvidiaProcess struct {
-	PID    field `xml:"pid"`
-	Kind   field `xml:"type"`
-	Name   field `xml:"process_name"`
-	Memory field `xml:"used_memory"`
+	Instance field `xml:"gpu_instance_id"`
+	PID      field `xml:"pid"`
+	Kind     field `xml:"type"`
+	Name     field `xml:"process_name"`
+	Memory   field `xml:"used_memory"`
 }
 
 func readNVIDIA(ctx context.Context, t tool) report {
+	r := readNVIDIACards(ctx, t)
+	if r.torn {
+		r = readNVIDIACards(ctx, t)
+	}
+	if !r.failed && len(r.cards) > 1 {
+		r.links = readLinks(ctx, t, r.cards)
+	}
+	return r
+}
+
+func readNVIDIACards(ctx context.Context, t tool) report {
 	out := t.run(ctx, "-q", "-x")
 	said := out.stdout + "\n" + out.stderr
 	cards, err := parseNVIDIAXML(out.stdout)
@@ -79,20 +91,14 @@ func readNVIDIA(ctx context.Context, t tool) report {
 			cards = withLost(cards, lost)
 		default:
 			failed := failure(t.complaint(ctx, out))
-			failed.cards = describeNVIDIA(withLost(nil, lost), nil).cards
+			failed.cards = describeNVIDIA(withLost(nil, lost), migState{}).cards
 			return failed
 		}
 	}
 
-	var listing []migListing
-	if slices.ContainsFunc(cards, nvidiaCard.inMIGMode) {
-		out := t.run(ctx, "-L")
-		if listing = parseMIGListing(out.stdout); len(listing) == 0 && out.err != nil {
-			warnings = append(warnings, "the names of MIG slices are unknown: "+t.complaint(ctx, out))
-		}
-	}
-	r := describeNVIDIA(cards, listing)
-	r.warnings = append(warnings, r.warnings...)
+	mig := readMIG(ctx, t, cards)
+	r := describeNVIDIA(cards, mig)
+	r.warnings, r.unsure = slices.Concat(warnings, mig.warnings, r.warnings), mig.unsure
 	return r
 }
 
@@ -153,12 +159,12 @@ func withLost(cards []nvidiaCard, lost []string) []nvidiaCard {
 	return cards
 }
 
-func describeNVIDIA(cards []nvidiaCard, listing []migListing) report {
+func describeNVIDIA(cards []nvidiaCard, mig migState) report {
 	var r report
 	for _, card := range cards {
 		status := card.status()
 		if status.MIG {
-			status.Slices = card.slices(listing)
+			r.torn = !mig.describe(card, &status) || r.torn
 		}
 		r.cards = append(r.cards, status)
 		label := fmt.Sprintf("GPU %d (%s)", status.Index, cmp.Or(status.BusID, status.Model))

@@ -55,10 +55,9 @@ func parseMIGListing(text string) []migListing {
 	return listing
 }
 
-// slices returns one slice for each GPU instance on c. Where an instance is split
+// slices returns one slice for each GPU instance in c's listing. Where an instance is split
 // into compute instances, the slice has the UUID and the units of the largest.
 func (c nvidiaCard) slices(listing []migListing) []gpu.Slice {
-	listing = slices.DeleteFunc(slices.Clone(listing), func(l migListing) bool { return l.card != c.Index })
 	if len(c.MIGDevices) == 0 {
 		return listedSlices(listing)
 	}
@@ -72,6 +71,7 @@ func (c nvidiaCard) slices(listing []migListing) []gpu.Slice {
 			slice.UUID, slice.Profile = listing[at].uuid, listing[at].profile
 		}
 		instance, known := device.Instance.number()
+		slice.Instance = instance
 		if at, seen := position[instance]; seen && known {
 			if slice.Units > result[at].Units {
 				result[at] = slice

@@ -202,12 +202,15 @@ func TestNoCardsIsAnAnswer(t *testing.T) {
 func FuzzNVIDIA(f *testing.F) {
 	f.Add(xmlLog(xmlCard(1, xmlProcess("C", "a&b")), "Unable to determine the device handle for GPU1: 0000:0B:00.0: Unknown Error\n"))
 	f.Add("uuid, pid, process_name, memory.total [MiB], mig.mode.current\nGPU-a, 1, a,b, 5 MiB, Enabled\nGPU 0:\nMIG 1c.2g.1gb Device 0: (UUID: MIG-a)\n")
+	f.Add("GPU0 GPU1\nGPU0 X NV2\n| 0 MIG 1g.5gb 19 7/7 4.75 No 14 |\nGPU 0 Profile ID 19 Placements: {0,1}:1\n| 0 MIG 1g.5gb 19 9 0:1 |\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		fromXML, _ := parseNVIDIAXML(text)
 		fromCSV, _ := parseNVIDIACSV(text)
 		_ = addComputeApps(fromCSV, text)
+		parseLinks(text, []gpu.Status{{}, {Card: gpu.Card{Index: 1}}})
+		driverGeometry(parseProfiles(text, 0), parsePlacements(text, 0), nil)
 		for _, cards := range [][]nvidiaCard{fromXML, fromCSV} {
-			wantSound(t, describeNVIDIA(withLost(cards, parseLostCards(text)), parseMIGListing(text)).cards)
+			wantSound(t, describeNVIDIA(withLost(cards, parseLostCards(text)), migState{devices: parseMIGListing(text), instances: parseInstances(text)}).cards)
 		}
 	})
 }

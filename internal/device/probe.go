@@ -1,4 +1,4 @@
-// Package device finds this machine's GPUs and reads what is happening on them,
+// Package device finds this machine's GPUs, reads what is happening on them and slices them,
 // through the vendors' command-line tools.
 package device
 
@@ -27,6 +27,8 @@ type Reading struct {
 	At time.Time `json:"at"`
 	// Cards has NVIDIA's cards and then AMD's, each in their tool's order.
 	Cards []gpu.Status `json:"cards"`
+	// Links is by place in Cards. It is nil unless there are several NVIDIA cards and their tool describes it.
+	Links gpu.Links `json:"links,omitempty"`
 	// Warnings say what went wrong and what to try.
 	Warnings []string `json:"warnings,omitempty"`
 	// Failed lists the vendors whose tool was present but gave no usable answer.
@@ -47,8 +49,13 @@ type Prober struct {
 // report is what one vendor's tools had to say.
 type report struct {
 	cards    []gpu.Status
+	links    gpu.Links
 	warnings []string
 	failed   bool
+	// unsure says why the MIG slices are not known well enough to change them.
+	unsure error
+	// torn is set when slices changed between one listing and the next.
+	torn bool
 }
 
 func failure(warning string) report { return report{warnings: []string{warning}, failed: true} }
@@ -96,6 +103,13 @@ func (p Prober) Probe(ctx context.Context) Reading {
 			reading.Failed = append(reading.Failed, all[i].vendor)
 		}
 	}
+	if nvidia := reports[0]; nvidia != nil && nvidia.links != nil {
+		places := make([]int, len(reading.Cards))
+		for i := range places {
+			places[i] = i
+		}
+		reading.Links = nvidia.links.Among(places)
+	}
 	if reading.NoTools {
 		reading.Warnings = []string{"no nvidia-smi, amd-smi or rocm-smi on PATH, so no GPUs were found; " +
 			`install the vendor's driver and tools, or declare pretend cards for the fleet, as in cards: "A100-40GB:2"`}
@@ -107,7 +121,10 @@ func (p Prober) Probe(ctx context.Context) Reading {
 func (s source) ask(ctx context.Context, tools []tool) report {
 	failed := report{failed: true}
 	for _, t := range tools {
-		r := t.alone(ctx, s.read)
+		r, answered := alone(ctx, t, s.read)
+		if !answered {
+			r = failure(silence(ctx, t.name))
+		}
 		if !r.failed {
 			return r
 		}

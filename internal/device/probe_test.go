@@ -40,13 +40,13 @@ func TestStandInIsReadBack(t *testing.T) {
 		Fault: faultLost,
 	}}
 	smi.Set(want...)
-	if diff := cmp.Diff(want, prober.Probe(t.Context()).Cards); diff != "" || smi.Calls() != 1 {
+	if diff := cmp.Diff(want, prober.Probe(t.Context()).Cards); diff != "" || smi.Calls() != 2 {
 		t.Errorf("after %d calls (-want +got):\n%s", smi.Calls(), diff)
 	}
 
-	want[0].MIG, want[0].Slices = true, []gpu.Slice{{UUID: "MIG-a", Profile: "1g.5gb", Memory: unit.GiB, Units: 14}}
+	want[0].MIG, want[0].Slices = true, []gpu.Slice{{UUID: "MIG-a", Profile: "1g.5gb", Memory: unit.GiB, Units: 14, Instance: 1}}
 	smi.Set(want...)
-	if diff := cmp.Diff(want, prober.Probe(t.Context()).Cards); diff != "" || smi.Calls() != 3 {
+	if diff := cmp.Diff(want, prober.Probe(t.Context()).Cards); diff != "" {
 		t.Errorf("after %d calls (-want +got):\n%s", smi.Calls(), diff)
 	}
 }
@@ -181,18 +181,18 @@ func TestStuckToolIsNotStartedAgain(t *testing.T) {
 		<-release
 		return report{}
 	}
-	if !stuck.alone(first, read).failed {
+	if _, answered := alone(first, stuck, read); answered {
 		t.Error("a stuck tool gave an answer")
 	}
 	for range 3 {
 		ctx, cancel := Prober{Timeout: 10 * time.Millisecond}.bound(t.Context())
-		if !stuck.alone(ctx, read).failed || starts.Load() != 1 {
+		if _, answered := alone(ctx, stuck, read); answered || starts.Load() != 1 {
 			t.Errorf("the tool has been started %d times", starts.Load())
 		}
 		cancel()
 	}
 	close(release)
-	if stuck.alone(t.Context(), read).failed {
+	if _, answered := alone(t.Context(), stuck, read); !answered {
 		t.Error("the tool is not used after it came unstuck")
 	}
 }

@@ -14,6 +14,8 @@ const (
 	lockPoll = 10 * time.Millisecond
 	// lockSettle gives a caller that has just taken the lock time to date it.
 	lockSettle = time.Second
+	// recentReading is too short a time for a reboot or a new driver.
+	recentReading = 10 * time.Second
 )
 
 // Shared lets the processes on one machine take turns at probing. It returns the reading
@@ -45,6 +47,9 @@ func (p Prober) Shared(ctx context.Context, cacheFile string, notBefore time.Tim
 		switch {
 		case err == nil:
 			_ = os.Chtimes(lock.Name(), time.Time{}, time.Now()) // only tells waiters that the holder is alive
+			if last, ok := cached(cacheFile, time.Now().Add(-recentReading)); ok {
+				p.learn(last)
+			}
 			reading := p.Probe(bounded)
 			// A probe that was cut short says nothing about the tools.
 			if ctx.Err() == nil && (first || bounded.Err() == nil) {

@@ -49,29 +49,29 @@ var turns sync.Map
 // alone calls read once no other call is using t, and gives up on it when ctx ends.
 // A process stuck in the driver cannot be killed; its call then keeps the turn until
 // the process is gone, which is what stops copies from piling up.
-func (t tool) alone(ctx context.Context, read func(context.Context, tool) report) report {
+func alone[T report | output](ctx context.Context, t tool, read func(context.Context, tool) T) (result T, answered bool) {
 	stored, _ := turns.LoadOrStore(t.path, make(chan struct{}, 1))
 	turn := stored.(chan struct{})
 	select {
 	case turn <- struct{}{}:
 	case <-ctx.Done():
-		return failure(silence(ctx, t.name))
+		return result, false
 	}
-	answer := make(chan report, 1)
+	answer := make(chan T, 1)
 	go func() {
 		defer func() { <-turn }()
 		answer <- read(ctx, t)
 	}()
 	select {
 	case r := <-answer:
-		return r
+		return r, true
 	case <-ctx.Done():
 	}
 	select {
 	case r := <-answer:
-		return r
+		return r, true
 	case <-time.After(killGrace):
-		return failure(silence(ctx, t.name))
+		return result, false
 	}
 }
 

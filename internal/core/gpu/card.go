@@ -43,6 +43,7 @@ type Card struct {
 
 // Slice is a MIG GPU instance that exists on a card.
 type Slice struct {
+	// UUID is empty for an instance that has no compute instance, in which nothing can run yet.
 	UUID    string     `json:"uuid,omitempty"`
 	Profile string     `json:"profile,omitempty"`
 	Memory  unit.Bytes `json:"memory_bytes,omitempty"`

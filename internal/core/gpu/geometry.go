@@ -44,3 +44,20 @@ type Profile struct {
 // Links ranks the connection between each two of a machine's cards, by their
 // place in its list: higher is better, and 0 is unknown.
 type Links [][]int
+
+// Among returns the links of a list made of the cards at these places. A place that l lacks is unknown.
+func (l Links) Among(places []int) Links {
+	if l == nil {
+		return nil
+	}
+	among := make(Links, len(places))
+	for i, from := range places {
+		among[i] = make([]int, len(places))
+		for j, to := range places {
+			if from < len(l) && to < len(l[from]) {
+				among[i][j] = l[from][to]
+			}
+		}
+	}
+	return among
+}

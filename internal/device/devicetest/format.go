@@ -28,7 +28,7 @@ const (
 				<fb_memory_usage><total>%s</total></fb_memory_usage>
 			</mig_device>`
 	processFormat = `
-			<process_info><pid>%d</pid><type>%s</type><process_name>%s</process_name><used_memory>%s</used_memory></process_info>`
+			<process_info><gpu_instance_id>%s</gpu_instance_id><pid>%d</pid><type>%s</type><process_name>%s</process_name><used_memory>%s</used_memory></process_info>`
 
 	unknown = "N/A"
 	lost    = "GPU is lost"
@@ -52,7 +52,7 @@ func query(cards []gpu.Status) string {
 		}
 		address := cmp.Or(c.BusID, fmt.Sprintf("00000000:%02X:00.0", i+1))
 		fmt.Fprintf(&b, cardFormat, address, escape(c.Model), mig, migDevices(c.Slices),
-			cmp.Or(c.UUID, unknown), total, reserved, used, utilization, processes(c.Processes))
+			cmp.Or(c.UUID, unknown), total, reserved, used, utilization, processes(c))
 	}
 	return b.String() + "</nvidia_smi_log>\n"
 }
@@ -60,19 +60,32 @@ func query(cards []gpu.Status) string {
 func migDevices(slices []gpu.Slice) string {
 	var b strings.Builder
 	for i, s := range slices {
-		fmt.Fprintf(&b, sliceFormat, i, i+1, s.Units, mebibytes(&s.Memory))
+		fmt.Fprintf(&b, sliceFormat, i, instanceID(i, s), s.Units, mebibytes(&s.Memory))
 	}
 	return b.String()
 }
 
-func processes(list []gpu.Process) string {
+// instanceID numbers a slice by its place in the list, unless it has a position on its card.
+func instanceID(at int, s gpu.Slice) int {
+	if s.Size > 0 {
+		return s.Instance
+	}
+	return at + 1
+}
+
+func processes(c gpu.Status) string {
 	var b strings.Builder
-	for _, p := range list {
-		kind := "C"
+	for _, p := range c.Processes {
+		kind, instance := "C", unknown
+		for i, s := range c.Slices {
+			if s.UUID == p.Slice {
+				instance = fmt.Sprint(instanceID(i, s))
+			}
+		}
 		if p.Display {
 			kind = "G"
 		}
-		fmt.Fprintf(&b, processFormat, p.PID, kind, escape(p.Name), mebibytes(p.Memory))
+		fmt.Fprintf(&b, processFormat, instance, p.PID, kind, escape(p.Name), mebibytes(p.Memory))
 	}
 	return b.String()
 }
