@@ -1,9 +1,11 @@
 package farm
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -73,6 +75,15 @@ func (f Fleet) describe() string {
 	if f.Sharing != ShareMemory {
 		parts = append(parts, "sharing "+string(f.Sharing))
 	}
+	if len(f.Profiles) > 0 {
+		parts = append(parts, "profiles "+f.profiles())
+	}
+	if f.Reshape {
+		parts = append(parts, "reshapes")
+	}
+	if f.Policy != "" {
+		parts = append(parts, "policy "+f.Policy)
+	}
 	return list(parts)
 }
 
@@ -94,6 +105,9 @@ func (f Fleet) changes(next Fleet) []string {
 	add(f.CPUs == next.CPUs, "cpus", stated(f.CPUs), stated(next.CPUs))
 	add(f.Memory == next.Memory, "memory", stated(f.Memory), stated(next.Memory))
 	add(f.Sharing == next.Sharing, "sharing", string(f.Sharing), string(next.Sharing))
+	add(len(f.Profiles)+len(next.Profiles) == 0 || reflect.DeepEqual(f.Profiles, next.Profiles), "profiles", f.profiles(), next.profiles())
+	add(f.Reshape == next.Reshape, "reshape", strconv.FormatBool(f.Reshape), strconv.FormatBool(next.Reshape))
+	add(f.Policy == next.Policy, "policy", cmp.Or(f.Policy, "default"), cmp.Or(next.Policy, "default"))
 	return lines
 }
 
@@ -112,6 +126,14 @@ func (f Fleet) devices() string {
 		return "all"
 	}
 	return strings.Join(f.Devices, ",")
+}
+
+func (f Fleet) profiles() string {
+	names := make([]string, len(f.Profiles))
+	for i, p := range f.Profiles {
+		names[i] = fmt.Sprintf("%s (%s)", p.Name, p.Memory)
+	}
+	return cmp.Or(strings.Join(names, " + "), "none")
 }
 
 // cards counts each run of one model, as in "2 × A100-40GB + 1 × L4 (pretend)".

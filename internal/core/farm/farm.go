@@ -3,6 +3,7 @@ package farm
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/croft/croft/internal/core/gpu"
 	"github.com/croft/croft/internal/core/refuse"
@@ -15,8 +16,19 @@ type Sharing string
 // The ways of sharing. Without sharing, a task that asks for part of a card gets all of it.
 const (
 	ShareMemory Sharing = "memory"
-	ShareNone   Sharing = "none"
+	// ShareMIG cuts cards by their geometry: MIG slices, or AMD's partitions.
+	ShareMIG  Sharing = "mig"
+	ShareNone Sharing = "none"
 )
+
+// ParseSharing reads a way of sharing, in any letter case. Its error is a refusal.
+func ParseSharing(text string) (Sharing, error) {
+	word := strings.ToLower(strings.TrimSpace(text))
+	if ways := []string{string(ShareMemory), string(ShareMIG), string(ShareNone)}; !slices.Contains(ways, word) {
+		return "", refuse.Errorf("%.64q is not a way of sharing%s", text, refuse.Hint(word, ways))
+	}
+	return Sharing(word), nil
+}
 
 // Local is the backend of the machine that the server runs on.
 const Local = "local"
@@ -42,6 +54,12 @@ type Fleet struct {
 	CPUs    unit.CPUs  `json:"cpus,omitempty"`
 	Memory  unit.Bytes `json:"memory_bytes,omitempty"`
 	Sharing Sharing    `json:"sharing"`
+	// Profiles are fixed pieces of each card. They take the place of Sharing's way of dividing it.
+	Profiles []gpu.Profile `json:"profiles,omitempty"`
+	// Reshape allows creating and removing idle MIG slices on real cards.
+	Reshape bool `json:"reshape,omitempty"`
+	// Policy names a placement policy. Empty means least-waste.
+	Policy string `json:"policy,omitempty"`
 }
 
 // Queue is where jobs wait.

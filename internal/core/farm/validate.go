@@ -52,7 +52,7 @@ func (f Farm) Problems() []Problem {
 	machine := claims{devices: map[string]string{}}
 	for _, fleet := range f.Fleets {
 		names = append(names, fleet.Name)
-		if err := cmp.Or(checkName(fleet.Name, fleets), fleet.validate(), checkCards(fleet.Cards, uuids), machine.add(fleet)); err != nil {
+		if err := cmp.Or(checkName(fleet.Name, fleets), fleet.validate(), fleet.validatePlacement(), checkCards(fleet.Cards, uuids), machine.add(fleet)); err != nil {
 			problems = append(problems, Problem{Fleet: fleet.Name, Err: refuse.Errorf("fleet %.64q: %w", fleet.Name, err)})
 		}
 	}
@@ -83,8 +83,6 @@ func checkName(name string, taken map[string]bool) error {
 
 func (f Fleet) validate() error {
 	switch {
-	case f.Sharing != ShareMemory && f.Sharing != ShareNone:
-		return fmt.Errorf("%.64q is not a way of sharing%s", f.Sharing, refuse.Hint(string(f.Sharing), []string{string(ShareMemory), string(ShareNone)}))
 	case f.CPUs < 0 || f.CPUs > job.MaxCPUs:
 		return fmt.Errorf("cpus is %s; give at most %s, or leave it out to discover it", f.CPUs, job.MaxCPUs)
 	case f.Memory < 0 || f.Memory > job.MaxBytes:

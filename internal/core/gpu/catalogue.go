@@ -133,3 +133,9 @@ func KnownUnits(c Card) int {
 	}
 	return 0
 }
+
+// KnownModel reports whether a model, as --gpu takes it, names any card of the catalogue.
+func KnownModel(model string) bool {
+	_, known := lookUp(Spec{Models: []string{model}})
+	return known
+}

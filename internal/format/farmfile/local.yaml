@@ -11,6 +11,7 @@ fleets:
     # cards: "A100-40GB:2"
     #
     # With "none", a task that asks for part of a card gets all of it.
+    # With "mig", it gets a slice; add "reshape: true" to let croft make them.
     sharing: memory
 queues:
   default:

@@ -3,6 +3,7 @@
 package farmfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -105,10 +106,10 @@ func words(doc *yamldoc.Doc, pair yamldoc.Pair) (list []string, ok bool) {
 func readFleet(doc *yamldoc.Doc, entry yamldoc.Pair) farm.Fleet {
 	fleet := farm.Fleet{Name: entry.Key, Backend: farm.Local, Sharing: farm.ShareMemory}
 	keys := yamldoc.Keys{
-		Known: []string{"backend", "cards", "devices", "cpus", "memory", "sharing"},
+		Known: []string{"backend", "cards", "devices", "cpus", "memory", "sharing", "profiles", "reshape", "policy"},
 		Unsupported: []string{
-			"hosts", "host", "policy", "partition", "max_workers", "context", "namespace",
-			"gpu", "idle", "region", "endpoint", "profiles",
+			"hosts", "host", "partition", "max_workers", "context", "namespace",
+			"gpu", "idle", "region", "endpoint",
 		},
 		Instead: map[string]string{"gpus": "cards", "mem": "memory", "ram": "memory", "type": "backend"},
 	}
@@ -118,6 +119,8 @@ func readFleet(doc *yamldoc.Doc, entry yamldoc.Pair) farm.Fleet {
 			if list, ok := words(doc, pair); ok {
 				err = setList(&fleet, pair.Key, list)
 			}
+		} else if pair.Key == "profiles" {
+			fleet.Profiles = Profiles(doc, pair)
 		} else if text, ok := doc.Text(pair); ok {
 			err = setValue(&fleet, pair.Key, text)
 		}
@@ -151,8 +154,14 @@ func setValue(fleet *farm.Fleet, key, text string) (err error) {
 		return choose(key, word, []string{farm.Local},
 			[]string{"ssh", "slurm", "kubernetes", "runpod", "lambda", "vast", "coreweave", "deadline"})
 	case "sharing":
-		if err = choose(key, word, []string{string(farm.ShareMemory), string(farm.ShareNone)}, []string{"mig"}); err == nil {
-			fleet.Sharing = farm.Sharing(word)
+		var sharing farm.Sharing
+		sharing, err = farm.ParseSharing(text)
+		fleet.Sharing = cmp.Or(sharing, fleet.Sharing)
+	case "policy":
+		fleet.Policy, err = farm.ParsePolicy(text)
+	case "reshape":
+		if fleet.Reshape, err = Bool(text); err != nil {
+			err = fmt.Errorf("%s: %w", key, err)
 		}
 	case "cpus":
 		fleet.CPUs, err = amount(key, text, unit.ParseCPUs)

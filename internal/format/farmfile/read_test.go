@@ -41,20 +41,39 @@ func TestRead(t *testing.T) {
 	}
 }
 
+func TestSlicing(t *testing.T) {
+	got, err := Read("f", []byte(`fleets:
+  a: {devices: 0, sharing: MIG, reshape: yes, policy: Spread}
+  b: {devices: 1, profiles: [{name: 1g.16gb, memory: 16GB, units: 55}]}`))
+	want := []farm.Fleet{
+		{Name: "a", Backend: farm.Local, Devices: []string{"0"}, Sharing: farm.ShareMIG, Reshape: true, Policy: "spread"},
+		{Name: "b", Backend: farm.Local, Devices: []string{"1"}, Sharing: farm.ShareMemory, Profiles: []gpu.Profile{{Name: "1g.16gb", Memory: 16 * unit.GiB, Units: 55}}},
+	}
+	if diff := cmp.Diff(want, got.Fleets); err != nil || diff != "" {
+		t.Error(err, diff)
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	for file, want := range map[string]string{
-		"queues: {a: }":                           "f:1: the farm has no fleets",
-		"fleets: [a]":                             "f:1: fleets must be a map",
-		"fleets:\n  a: {backend: slurm}":          `f:2: backend "slurm" is not supported by this version of croft`,
-		"fleets:\n  a: {backend: locl}":           `did you mean "local"`,
-		"fleets:\n  a: {sharing: mig}":            `sharing "mig" is not supported`,
-		"fleets:\n  a: {Max-Workers: 1}":          `"Max-Workers" is not supported`,
-		"fleets: {a: }\nattachments: x":           `f:2: "attachments" is not supported`,
-		"fleets: {a: }\nqueues: {q: {budget: 1}}": `f:2: "budget" is not supported`,
-		"fleets:\n  a: {cards: H1000}":            "f:2: cards",
-		"fleets:\n  a: {devices: []}":             "devices is empty",
-		"fleets:\n  a:\n  b:":                     `f:3: fleet "b": it would use the same real cards`,
-		"fleets:\n  a:\n    cpus: 0\n    memory: 64\nqueues:\n  q: {fleets: [b]}": "discover it\nf:4: memory: \"64\" has no unit; write 64GB or 64MB\nf:6: queue \"q\"",
+		"queues: {a: }":                        "f:1: the farm has no fleets",
+		"fleets: [a]":                          "f:1: fleets must be a map",
+		"fleets:\n  a: {backend: slurm}":       `f:2: backend "slurm" is not supported by this version of croft`,
+		"fleets:\n  a: {backend: locl}":        `did you mean "local"`,
+		"fleets:\n  a: {sharing: mgi}":         `f:2: "mgi" is not a way of sharing; did you mean "mig"`,
+		"fleets:\n  a:\n    policy: binpackin": `f:3: `,
+		"fleets:\n  a: {reshape: maybe}":       "true or false",
+		"fleets:\n  a: {reshape: true}":        "needs sharing: mig",
+		"fleets:\n  a: {profiles: 16GB}":       "must be a list",
+		"fleets:\n  a:\n    profiles:\n    - {name: a, memory: 1GB}\n    - {name: a, memory: 2GB}": `f:5: profile "a" is given twice`,
+		"fleets:\n  a: {profiles: [{name: a, memory: 1GB, units: -1}]}":                            "negative",
+		"fleets:\n  a: {Max-Workers: 1}":                                                           `"Max-Workers" is not supported`,
+		"fleets: {a: }\nattachments: x":                                                            `f:2: "attachments" is not supported`,
+		"fleets: {a: }\nqueues: {q: {budget: 1}}":                                                  `f:2: "budget" is not supported`,
+		"fleets:\n  a: {cards: H1000}":                                                             "f:2: cards",
+		"fleets:\n  a: {devices: []}":                                                              "devices is empty",
+		"fleets:\n  a:\n  b:":                                                                      `f:3: fleet "b": it would use the same real cards`,
+		"fleets:\n  a:\n    cpus: 0\n    memory: 64\nqueues:\n  q: {fleets: [b]}":                  "discover it\nf:4: memory: \"64\" has no unit; write 64GB or 64MB\nf:6: queue \"q\"",
 	} {
 		if _, err := Read("f", []byte(file)); !refuse.Is(err) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gave %v; want a refusal with %q", file, err, want)
