@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/croft/croft/internal/control"
+	"github.com/croft/croft/internal/core/gpu"
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/lease"
 	"github.com/croft/croft/internal/core/schedule"
@@ -102,13 +103,15 @@ type Task struct {
 type Attempt struct {
 	Attempt int `json:"attempt"`
 	Outcome
-	Fleet     string      `json:"fleet"`
-	Worker    string      `json:"worker"`
-	CPUs      unit.CPUs   `json:"cpus"`
-	GPUs      []HeldCard  `json:"gpus"`
-	StartedAt time.Time   `json:"started_at"`
-	EndedAt   *time.Time  `json:"ended_at"`
-	Usage     lease.Usage `json:"usage"`
+	Fleet  string     `json:"fleet"`
+	Worker string     `json:"worker"`
+	CPUs   unit.CPUs  `json:"cpus"`
+	GPUs   []HeldCard `json:"gpus"`
+	// Performance is its share of a whole card's compute.
+	Performance float64     `json:"estimated_performance,omitempty"`
+	StartedAt   time.Time   `json:"started_at"`
+	EndedAt     *time.Time  `json:"ended_at"`
+	Usage       lease.Usage `json:"usage"`
 }
 
 // HeldCard is a card that an attempt was given.
@@ -118,6 +121,7 @@ type HeldCard struct {
 	Model string `json:"model"`
 	// Share is absent for a whole card.
 	Share   unit.Bytes `json:"share_bytes,omitempty"`
+	Slice   *gpu.Slice `json:"slice,omitempty"`
 	Pretend bool       `json:"pretend"`
 }
 
@@ -198,10 +202,10 @@ func taskOf(t control.Task) Task {
 		where := a.Where.Placement
 		attempt := Attempt{
 			Attempt: a.Number, Outcome: outcomeOf(a.Outcome), Fleet: a.Where.Fleet, Worker: where.Node, CPUs: where.CPUs + where.LentCPUs,
-			GPUs: []HeldCard{}, StartedAt: a.Started, EndedAt: unlessZero(a.Ended), Usage: a.Usage,
+			GPUs: []HeldCard{}, Performance: where.Performance, StartedAt: a.Started, EndedAt: unlessZero(a.Ended), Usage: a.Usage,
 		}
 		for _, hold := range where.Cards {
-			attempt.GPUs = append(attempt.GPUs, HeldCard{Index: hold.Index, UUID: hold.UUID, Model: hold.Model, Share: hold.Share, Pretend: hold.Pretend})
+			attempt.GPUs = append(attempt.GPUs, HeldCard{Index: hold.Index, UUID: hold.UUID, Model: hold.Model, Share: hold.Share, Slice: hold.Slice, Pretend: hold.Pretend})
 		}
 		task.Attempts = append(task.Attempts, attempt)
 	}

@@ -1,11 +1,13 @@
 package api
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/croft/croft/internal/control"
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/gpu"
+	"github.com/croft/croft/internal/core/place"
 	"github.com/croft/croft/internal/core/unit"
 )
 
@@ -35,6 +37,7 @@ type Fleet struct {
 	Name    string       `json:"name"`
 	Backend string       `json:"backend"`
 	Sharing farm.Sharing `json:"sharing"`
+	Policy  string       `json:"policy"`
 	Pretend bool         `json:"pretend"`
 	Workers []Worker     `json:"workers"`
 }
@@ -72,8 +75,11 @@ type Card struct {
 	Reserved    unit.Bytes  `json:"reserved_memory_bytes"`
 	Used        *unit.Bytes `json:"used_memory_bytes"`
 	Utilization *int        `json:"utilization_percent"`
-	Holders     []Holder    `json:"holders"`
-	Outsiders   []Outsider  `json:"outsiders"`
+	// Sliced is set if tasks get slices of it, which lie in Slots positions if that is not 0.
+	Sliced    bool       `json:"sliced"`
+	Slots     int        `json:"slots,omitempty"`
+	Holders   []Holder   `json:"holders"`
+	Outsiders []Outsider `json:"outsiders"`
 }
 
 // Holder is a job on a card.
@@ -82,6 +88,7 @@ type Holder struct {
 	Name string `json:"name"`
 	// Share is absent for the whole card.
 	Share unit.Bytes `json:"share_bytes,omitempty"`
+	Slice *gpu.Slice `json:"slice,omitempty"`
 	// Used is nil if the driver shows none of its processes, and then its share is not being enforced.
 	Used *unit.Bytes `json:"used_memory_bytes"`
 }
@@ -93,6 +100,8 @@ type Outsider struct {
 	Name   string      `json:"name,omitempty"`
 	Memory *unit.Bytes `json:"memory_bytes"`
 	Job    string      `json:"job,omitempty"`
+	// Slice is the UUID of the slice that it is in, if any.
+	Slice string `json:"slice,omitempty"`
 }
 
 // Queue counts what is in one queue.
@@ -113,7 +122,7 @@ type Applied struct {
 func statusOf(server Server, s control.Status) Status {
 	status := Status{Server: server, Warnings: append([]string{}, s.Warnings...)}
 	for _, f := range s.Fleets {
-		fleet := Fleet{Name: f.Name, Backend: f.Backend, Sharing: f.Sharing, Pretend: len(f.Cards) > 0, Workers: []Worker{}}
+		fleet := Fleet{Name: f.Name, Backend: f.Backend, Sharing: f.Sharing, Policy: cmp.Or(f.Policy, string(place.LeastWaste)), Pretend: len(f.Cards) > 0, Workers: []Worker{}}
 		for _, w := range f.Workers {
 			worker := Worker{Name: w.Name, CPUs: w.CPUs, HeldCPUs: w.HeldCPUs, Memory: w.Memory, HeldMemory: w.HeldMemory, Isolation: w.Isolation, GPUs: []Card{}}
 			for i := range w.Cards {
@@ -132,14 +141,17 @@ func statusOf(server Server, s control.Status) Status {
 func cardOf(w control.WorkerStatus, i int) Card {
 	read, use := w.Cards[i], w.Occupancy[i]
 	card := Card{Card: read.Card, State: CardFree, Note: use.Unavailable, Used: read.Used, Utilization: read.Utilization, Holders: []Holder{}, Outsiders: []Outsider{}}
+	if geometry := w.Slicing[i]; geometry != nil {
+		card.Sliced, card.Slots = true, geometry.Slots
+	}
 	for _, h := range use.Holders {
-		card.Holders = append(card.Holders, Holder{Job: h.Job.String(), Name: h.Name, Share: h.Share, Used: h.Used})
+		card.Holders = append(card.Holders, Holder{Job: h.Job.String(), Name: h.Name, Share: h.Share, Slice: h.Slice, Used: h.Used})
 		if card.State, card.Reserved = CardShared, card.Reserved+h.Share; h.Share == 0 {
 			card.State, card.Reserved = CardHeld, card.Usable
 		}
 	}
 	for _, o := range use.Outsiders {
-		outsider := Outsider{PID: o.PID, User: o.Account, Name: o.Name, Memory: o.Memory}
+		outsider := Outsider{PID: o.PID, User: o.Account, Name: o.Name, Memory: o.Memory, Slice: o.Slice}
 		if o.Job != 0 {
 			outsider.Job = o.Job.String()
 		}
@@ -148,10 +160,12 @@ func cardOf(w control.WorkerStatus, i int) Card {
 	switch {
 	case read.Fault != "":
 		card.State = CardFailed
-	case read.MIG:
+	case read.MIG && !card.Sliced:
 		card.State = CardMIG
 	case use.Unavailable != "":
 		card.State = CardOutside
+	case len(use.Outsiders) > 0:
+		card.State = CardShared
 	}
 	return card
 }

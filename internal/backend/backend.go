@@ -119,6 +119,9 @@ type Worker struct {
 	CPUs   unit.CPUs
 	Memory unit.Bytes
 	Cards  []Card
+	Links  gpu.Links
+	// CannotReshape is set once the machine has refused to have its slices changed.
+	CannotReshape bool
 	// Isolation says in a phrase how tasks' processes are tracked and limited there.
 	Isolation string
 }

@@ -39,6 +39,8 @@ type Controller struct {
 	watchers watchers
 	// removal keeps a retry from reviving a job whose files are being deleted.
 	removal sync.RWMutex
+	// moving lets one rebalancing go on at a time.
+	moving sync.Mutex
 
 	stop    context.CancelFunc
 	stopped chan struct{}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/ledger"
+	"github.com/croft/croft/internal/core/place"
 	"github.com/croft/croft/internal/core/schedule"
 )
 
@@ -41,8 +42,10 @@ func (s *state) wake(at time.Time) {
 
 func (s *state) snapshot() schedule.Snapshot {
 	snapshot := schedule.Snapshot{Now: s.now, Queue: &s.queue}
+	mix := s.expectedMix()
 	for _, f := range s.fleets {
-		snapshot.Fleets = append(snapshot.Fleets, schedule.Fleet{Name: f.Name, Nodes: s.nodes(f), Slots: f.survey.Slots})
+		chooser := place.Chooser{Policy: place.Policy(f.Policy), Mix: mix, Seed: uint64(s.lastAllocation)}
+		snapshot.Fleets = append(snapshot.Fleets, schedule.Fleet{Name: f.Name, Nodes: s.nodes(f), Slots: f.survey.Slots, Chooser: chooser})
 	}
 	for _, h := range s.held {
 		holder := schedule.Holder{ID: h.ID, Rank: rank(h.job, h.Step), Placement: h.Placement, Until: h.Until(s.now), Renewable: h.Renewable()}
@@ -51,7 +54,9 @@ func (s *state) snapshot() schedule.Snapshot {
 			// Cards that have yet to be read are not missing.
 			holder.Renewable = holder.Renewable && (f.cardsKnown() || len(h.Placement.Cards) == 0)
 		}
-		snapshot.Holders = append(snapshot.Holders, holder)
+		if snapshot.Holders = append(snapshot.Holders, holder); h.Move != nil {
+			snapshot.Holders = append(snapshot.Holders, destination(holder, *h.Move))
+		}
 	}
 	return snapshot
 }
@@ -70,8 +75,17 @@ func (s *state) open(start schedule.Start) bool {
 	if f.hung {
 		s.survey(f)
 	}
+	s.allocate(j, f, start)
+	return true
+}
+
+func (s *state) allocate(j *ledger.Job, f *fleet, start schedule.Start) {
+	s.history.Observe(j.Spec.Steps[start.Step].Request)
 	s.lastAllocation++
 	a := &ledger.Allocation{ID: s.lastAllocation, Step: start.Step, Fleet: f.Name, Backend: f.Backend, Placement: start.Placement}
+	for i := range a.Placement.Cards { // the next reading has these, and they are large
+		a.Placement.Cards[i].Geometry, a.Placement.Cards[i].Slices = nil, nil
+	}
 	a.Key, a.Handle = f.backend.Name()
 	if f.backend.Traits().WholeJobs {
 		a.Step = ledger.WholeJob
@@ -79,7 +93,6 @@ func (s *state) open(start schedule.Start) bool {
 	j.Open(a, start.Once, s.now)
 	s.held = append(s.held, &held{Allocation: a, job: j})
 	s.touch(j)
-	return true
 }
 
 func (s *state) renew(yield []int64) {

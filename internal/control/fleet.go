@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/core/farm"
+	"github.com/croft/croft/internal/core/gpu"
 	"github.com/croft/croft/internal/core/place"
 	"github.com/croft/croft/internal/core/refuse"
 )
@@ -162,14 +164,28 @@ func (c *Controller) refresh(ctx context.Context, maxAge time.Duration) error {
 	return err
 }
 
+// slicing says how a card is cut, if it is, and whether croft may cut it anew. A real
+// card is never put in or out of MIG mode, and AMD's partitions show as cards of their own.
+func (f *fleet) slicing(worker backend.Worker, card gpu.Card) (_ *gpu.Geometry, reshape bool) {
+	switch geometry := f.Sliced(card); {
+	case card.MIG && f.Sharing == farm.ShareMIG && len(f.Profiles) == 0:
+		return cmp.Or(geometry, &gpu.Geometry{Slicing: gpu.MIG}), f.Reshape && !worker.CannotReshape
+	case card.Pretend || len(f.Profiles) > 0 && !card.MIG:
+		return geometry, true
+	}
+	return nil, false
+}
+
 // nodes describes a fleet's workers for placement.
 func (s *state) nodes(f *fleet) []*place.Node {
 	var nodes []*place.Node
 	for _, worker := range f.survey.Workers {
-		node := &place.Node{Name: worker.Name, CPUs: worker.CPUs, Memory: worker.Memory, Shares: f.Sharing != farm.ShareNone}
+		node := &place.Node{Name: worker.Name, CPUs: worker.CPUs, Memory: worker.Memory, Shares: f.Sharing == farm.ShareMemory, Links: worker.Links}
 		for _, card := range worker.Cards {
 			use := s.occupancy(f, worker.Name, card)
-			node.Cards = append(node.Cards, place.Card{Card: card.Card, Unavailable: use.Unavailable, Excess: use.excess})
+			c := place.Card{Card: card.Card, Unavailable: use.Unavailable, Excess: use.excess, Busy: use.busySlices()}
+			c.Sliced, c.Reshape = f.slicing(worker, card.Card)
+			node.Cards = append(node.Cards, c)
 		}
 		nodes = append(nodes, node)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/croft/croft/internal/backend"
+	"github.com/croft/croft/internal/core/gpu"
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/place"
 	"github.com/croft/croft/internal/core/unit"
@@ -35,6 +36,7 @@ type Holder struct {
 	Name string
 	// Share is 0 for the whole card.
 	Share unit.Bytes
+	Slice *gpu.Slice
 	// Used is nil if the driver shows none of its processes, and then a share cannot be enforced.
 	Used *unit.Bytes
 	key  string
@@ -68,7 +70,7 @@ func (s *state) occupancy(f *fleet, worker string, card backend.Card) Occupancy 
 	for _, h := range s.held {
 		at := slices.IndexFunc(h.Placement.Cards, func(hold place.Hold) bool { return hold.UUID == card.UUID })
 		if at >= 0 && h.Placement.Node == worker {
-			o.Holders = append(o.Holders, Holder{Job: h.Job, Name: h.job.Name, Share: h.Placement.Cards[at].Share, key: h.Key})
+			o.Holders = append(o.Holders, Holder{Job: h.Job, Name: h.job.Name, Share: h.Placement.Cards[at].Share, Slice: h.Placement.Cards[at].Slice, key: h.Key})
 		}
 	}
 	outdated := f.outdated(card.UUID)
@@ -81,6 +83,8 @@ func (s *state) occupancy(f *fleet, worker string, card backend.Card) Occupancy 
 	switch {
 	case card.Fault != "":
 		o.Unavailable = "has failed: " + card.Fault
+	case card.MIG && len(o.busySlices()) == len(o.Outsiders): // slices keep their users apart
+		o.excess = 0
 	case len(o.Outsiders) > 1:
 		o.Unavailable = fmt.Sprintf("is in use by %s and %d more", o.Outsiders[0], len(o.Outsiders)-1)
 	case len(o.Outsiders) == 1:
@@ -110,12 +114,28 @@ func (s *state) sortUsers(o *Occupancy, card backend.Card, outdated bool) (deskt
 		case task >= 0:
 			o.Outsiders = append(o.Outsiders, Outsider{user, s.held[task].Job})
 		case outdated && (unseen || user.Key != ""): // the allocation that has just ended
-		case unseen && len(o.Holders) > 0: // in a container, the driver's pids are not ours
+		case unseen && o.mayHold(card, user.Slice): // in a container, the driver's pids are not ours
 		default:
 			o.Outsiders = append(o.Outsiders, Outsider{User: user})
 		}
 	}
 	return desktop
+}
+
+// mayHold reports whether a process in a slice, or with "" on the card, may be a holder's.
+func (o *Occupancy) mayHold(card backend.Card, uuid string) bool {
+	at := slices.IndexFunc(card.Slices, func(s gpu.Slice) bool { return s.UUID == uuid })
+	return slices.ContainsFunc(o.Holders, func(h Holder) bool { return at < 0 || h.Slice == nil || h.Slice.Is(card.Slices[at]) })
+}
+
+// busySlices has an entry for each outsider that is in a slice.
+func (o *Occupancy) busySlices() (uuids []string) {
+	for _, outsider := range o.Outsiders {
+		if outsider.Slice != "" {
+			uuids = append(uuids, outsider.Slice)
+		}
+	}
+	return uuids
 }
 
 // overuse counts each holder for the larger of what it reserved and what it

@@ -13,6 +13,7 @@ import (
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/ledger"
+	"github.com/croft/croft/internal/core/place"
 	"github.com/croft/croft/internal/core/schedule"
 	"github.com/croft/croft/internal/store"
 )
@@ -36,6 +37,9 @@ type state struct {
 	dependents map[job.ID][]job.ID
 	deadlines  *btree.BTreeG[deadline]
 	deadlineOf map[job.ID]time.Time
+
+	// history is the mix of requests that have been placed lately.
+	history place.Mix
 
 	lastJob        job.ID
 	lastAllocation int64
@@ -89,6 +93,9 @@ func (c *Controller) load(ctx context.Context) (*state, error) {
 		s.farm = *stored.Farm
 	}
 	if s.fleets, err = c.openFleets(ctx, s.farm); err != nil {
+		return nil, err
+	}
+	if err := s.recallHistory(); err != nil {
 		return nil, err
 	}
 	for _, j := range stored.Jobs {

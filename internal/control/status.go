@@ -9,6 +9,7 @@ import (
 
 	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/core/farm"
+	"github.com/croft/croft/internal/core/gpu"
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/unit"
 )
@@ -34,8 +35,9 @@ type WorkerStatus struct {
 	backend.Worker
 	HeldCPUs   unit.CPUs
 	HeldMemory unit.Bytes
-	// Occupancy has an entry for each card.
+	// Occupancy and Slicing have an entry for each card. The latter is nil for one that is not cut.
 	Occupancy []Occupancy
+	Slicing   []*gpu.Geometry
 }
 
 // QueueStatus counts what is in one queue.
@@ -106,7 +108,8 @@ func (s *state) fleetStatus(f *fleet) FleetStatus {
 			}
 		}
 		for _, card := range worker.Cards {
-			w.Occupancy = append(w.Occupancy, s.occupancy(f, worker.Name, card))
+			geometry, _ := f.slicing(worker, card.Card)
+			w.Occupancy, w.Slicing = append(w.Occupancy, s.occupancy(f, worker.Name, card)), append(w.Slicing, geometry)
 		}
 		status.Workers = append(status.Workers, w)
 	}

@@ -219,6 +219,9 @@ func (s *state) close(h *held, death *ledger.Death, at time.Time) {
 			f.freed[card.UUID] = s.now
 		}
 	}
+	if h.Move != nil {
+		s.arrive(h)
+	}
 }
 
 // troubleOf returns why one of a job's allocations is stuck, or "".

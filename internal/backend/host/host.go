@@ -40,6 +40,8 @@ type Local struct {
 	Config
 	binary  func() string
 	standby atomic.Pointer[child]
+	// reshapeRefusal is why slices cannot be changed, once that has been found.
+	reshapeRefusal atomic.Pointer[string]
 
 	mu    sync.Mutex
 	links map[string]*link

@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/core/gpu"
 	"github.com/croft/croft/internal/core/lease"
+	"github.com/croft/croft/internal/device"
 	"github.com/croft/croft/internal/runner/proctree"
 	"github.com/croft/croft/internal/runner/spool"
 )
@@ -51,10 +53,17 @@ func (l *Local) Start(ctx context.Context, launch backend.Launch) error {
 			return err
 		}
 	}
+	cards, err := l.handOver(ctx, launch.Placement)
+	if errors.Is(err, device.ErrPermanent) || errors.Is(err, device.ErrInUse) {
+		_, err = dir.Claim(abandoned + err.Error())
+		return err
+	} else if err != nil {
+		return err
+	}
 	if link.inbox, err = dir.OpenInbox(); err != nil {
 		return err
 	}
-	if err := link.inbox.Write(l.spoolSpec(launch, h), launch.Orders); err != nil {
+	if err := link.inbox.Write(l.spoolSpec(launch, h, cards), launch.Orders); err != nil {
 		return err
 	}
 	running, err = l.assign(dir)
@@ -64,7 +73,7 @@ func (l *Local) Start(ctx context.Context, launch backend.Launch) error {
 	return err
 }
 
-func (l *Local) spoolSpec(launch backend.Launch, h handle) *spool.Spec {
+func (l *Local) spoolSpec(launch backend.Launch, h handle, cards []gpu.Card) *spool.Spec {
 	spec := &spool.Spec{
 		Version: spool.Version, Job: launch.Job, Step: launch.Spec.Steps[launch.Step], Tasks: launch.Spec.Tasks(),
 		Context: launch.Spec.Context, Checkpoint: launch.Spec.Checkpoint, Checkpoints: l.checkpoints(launch.Job),
@@ -72,10 +81,6 @@ func (l *Local) spoolSpec(launch backend.Launch, h handle) *spool.Spec {
 	}
 	for _, earlier := range launch.Spec.Steps[:launch.Step] {
 		spec.FirstTask += earlier.Space.Len()
-	}
-	var cards []gpu.Card
-	for _, hold := range launch.Placement.Cards {
-		cards = append(cards, hold.Card)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -15,6 +15,7 @@ import (
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/gpu"
 	"github.com/croft/croft/internal/core/unit"
+	"github.com/croft/croft/internal/device"
 	"github.com/croft/croft/internal/runner/proctree"
 )
 
@@ -41,7 +42,12 @@ func (l *Local) Survey(ctx context.Context, fleet farm.Fleet, cardsSince time.Ti
 		for _, card := range cards {
 			worker.Cards = append(worker.Cards, withUsers(card))
 		}
+		worker.Links = linksOf(reading, cards)
 		survey.CardsRead, survey.Blind, survey.Warnings = reading.At, len(reading.Failed) > 0, slices.Concat(reading.Warnings, missing)
+		if refusal := l.reshapeRefusal.Load(); refusal != nil && fleet.Reshape {
+			worker.CannotReshape = true
+			survey.Warnings = append(survey.Warnings, *refusal+"; only existing slices are used until the server restarts")
+		}
 	}
 	survey.Workers = []backend.Worker{worker}
 	return survey, ctx.Err()
@@ -80,6 +86,23 @@ func choose(cards []gpu.Status, devices []string) (chosen []gpu.Status, warnings
 		}
 	}
 	return chosen, warnings
+}
+
+// linksOf returns the links between some of a reading's cards.
+func linksOf(reading device.Reading, cards []gpu.Status) gpu.Links {
+	at := make([]int, len(cards))
+	for i, card := range cards {
+		if at[i] = slices.IndexFunc(reading.Cards, func(c gpu.Status) bool { return c.UUID == card.UUID }); at[i] >= len(reading.Links) {
+			return nil
+		}
+	}
+	links := make(gpu.Links, len(cards))
+	for i := range cards {
+		for j := range cards {
+			links[i] = append(links[i], reading.Links[at[i]][at[j]])
+		}
+	}
+	return links
 }
 
 func withUsers(status gpu.Status) backend.Card {

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/croft/croft/internal/backend"
@@ -25,6 +26,8 @@ const (
 	sweepTime = 10 * time.Second
 	// nobody claims a spool that must never be run.
 	nobody = "nobody"
+	// abandoned, followed by the reason, claims one whose placement could not be had.
+	abandoned = "abandoned: "
 )
 
 // Watch implements backend.Backend.
@@ -132,6 +135,10 @@ func (l *Local) bury(ctx context.Context, dir spool.Dir, h handle, c *child, dam
 		return nil, fmt.Errorf("its runner is dead, but processes are left: %w", err)
 	}
 	_, err := os.Stat(string(dir))
+	who, _ := dir.Claimant() // alive has just read it
+	if reason, ok := strings.CutPrefix(who, abandoned); ok {
+		return &ledger.Death{Message: reason}, nil
+	}
 	switch {
 	case h.Boot != proctree.BootID():
 		return &ledger.Death{Message: "the machine restarted", Amnesia: true}, nil

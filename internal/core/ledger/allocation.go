@@ -41,9 +41,18 @@ type Allocation struct {
 	Running []lease.Start `json:"running,omitempty"`
 	// Finishing is set once it will be lent nothing more.
 	Finishing bool `json:"finishing,omitempty"`
+	// Move is set once its task has been told to stop, to start again elsewhere.
+	Move *Move `json:"move,omitempty"`
 	// Ended counts its attempts, and Pace is how long recent ones took.
 	Ended int           `json:"ended,omitempty"`
 	Pace  time.Duration `json:"pace,omitempty"`
+}
+
+// Move is where an allocation's task is going, and why.
+type Move struct {
+	Fleet     string          `json:"fleet"`
+	Placement place.Placement `json:"placement"`
+	Reason    string          `json:"reason"`
 }
 
 const (
@@ -101,6 +110,12 @@ func (a *Allocation) Retire() {
 	if a.Renewable() && (!a.Finishing || !a.revoking()) {
 		a.order(lease.Order{Revoke: true, Finish: true})
 	}
+}
+
+// Evict stops the allocation's task so that it can start again elsewhere, which costs it no retry.
+func (a *Allocation) Evict(to Move) {
+	a.Move = &to
+	a.order(lease.Order{Revoke: true, StopAll: true, Finish: true})
 }
 
 // Yield keeps the allocation from going past its next task boundary, and ends

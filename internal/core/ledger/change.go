@@ -67,6 +67,9 @@ func (j *Job) Retry(spec *job.Spec) int {
 		j.describe()
 		for _, a := range j.Allocations {
 			a.Retire()
+			if a.Move != nil { // its new place was chosen for the old request
+				a.Move.Fleet = ""
+			}
 		}
 	}
 	return again.Len()

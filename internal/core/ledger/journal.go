@@ -89,7 +89,13 @@ func (j *Job) end(a *Allocation, end lease.End) *Attempt {
 	a.timeTask(end.Wall.Std())
 	j.Attempts++
 	addUsage(&j.Usage, end.Usage)
-	switch final := j.book(end.Task, start.Attempt, end.Outcome); {
+	moved := a.Move != nil && end.State == job.Cancelled && !j.Books.Cancelling && !j.Books.Doomed.Has(end.Task)
+	if moved {
+		end.State, end.Cause, end.Message = job.Failed, job.Preempted, "it was moved: "+a.Move.Reason
+		j.Books.Attempts.set(end.Task, start.Attempt)
+		j.Books.Pending.add(end.Task)
+	}
+	switch final := !moved && j.book(end.Task, start.Attempt, end.Outcome); {
 	case !end.Unprepared:
 		delete(j.Books.Unprepared, a.Step)
 	case final && j.Books.Unprepared == nil:

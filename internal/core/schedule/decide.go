@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/place"
 )
 
@@ -23,6 +24,8 @@ type Fleet struct {
 	// Nodes have nothing held on them: Holders say what is.
 	Nodes []*place.Node
 	Slots int
+	// Chooser picks among the places where a task fits.
+	Chooser place.Chooser
 }
 
 // Holder is an allocation.
@@ -81,6 +84,7 @@ type pass struct {
 type fleet struct {
 	machines     []*machine
 	slots, inUse int
+	chooser      place.Chooser
 }
 
 type machine struct {
@@ -99,7 +103,7 @@ type obstacle struct {
 func run(s Snapshot) *pass {
 	p := &pass{now: s.Now, fleets: map[string]*fleet{}, blocked: map[*class]obstacle{}}
 	for _, f := range s.Fleets {
-		state := &fleet{slots: f.Slots}
+		state := &fleet{slots: f.Slots, chooser: f.Chooser}
 		for _, node := range f.Nodes {
 			state.machines = append(state.machines, &machine{fleet: f.Name, node: node.Clone()})
 		}
@@ -185,9 +189,9 @@ func (p *pass) find(w *Waiter) (start Start, behind *reservation, ok bool) {
 		if f.inUse < f.slots {
 			return Start{Rank: w.Rank, Fleet: name}, nil, true
 		}
-		nodes := f.nodes()
+		nodes, near := f.nodes(), f.near(w.Job)
 		for {
-			placement, fits := place.Best(nodes, w.Request)
+			placement, fits := f.chooser.Place(nodes, w.Request, near)
 			if !fits {
 				break
 			}
@@ -207,6 +211,17 @@ func (f *fleet) nodes() []*place.Node {
 		nodes[i] = m.node
 	}
 	return nodes
+}
+
+// near names the machines that hold tasks of a job.
+func (f *fleet) near(id job.ID) []string {
+	var names []string
+	for _, m := range f.machines {
+		if slices.ContainsFunc(m.holders, func(h Holder) bool { return h.Job == id }) {
+			names = append(names, m.node.Name)
+		}
+	}
+	return names
 }
 
 // without rules out a placement's first card or, if it has none, its node.

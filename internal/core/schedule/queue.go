@@ -100,6 +100,14 @@ func (q *Queue) WantsCards() bool {
 	return false
 }
 
+// Heads calls each, best first, with the first waiter of each class, and how many wait in that class.
+func (q *Queue) Heads(each func(first Waiter, waiting int)) {
+	q.walk(func(m member) bool {
+		each(*m.waiter, m.class.waiters.Len())
+		return false
+	})
+}
+
 // walk visits waiters best first. When visit returns false, the rest of that class is skipped.
 func (q *Queue) walk(visit func(member) bool) {
 	heads := make(byRank, 0, len(q.classes))

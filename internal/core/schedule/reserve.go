@@ -150,7 +150,7 @@ func (m *machine) afterEssentialEnds(w *Waiter) (*place.Node, []Holder) {
 
 // contends reports whether p holds a card that the waiter could use.
 func (r *reservation) contends(p place.Placement) bool {
-	return slices.ContainsFunc(p.Cards, func(hold place.Hold) bool { return place.Suits(hold.Card, r.waiter.Request.GPU) })
+	return slices.ContainsFunc(p.Cards, func(hold place.Hold) bool { return hold.Contends(r.waiter.Request.GPU) })
 }
 
 // least is the CPUs and memory that the end of any one of the holders is sure to free.
