@@ -34,8 +34,8 @@ type entry struct {
 
 const (
 	none = -1
-	// maxRanked bounds the memory of the heaps when a trace has very many shapes.
-	maxRanked = 4 << 20
+	// These bound the memory of the heaps when a trace has very many shapes.
+	maxRanked, maxShapes = 4 << 20, 1 << 14
 )
 
 // NewCluster indexes copies of the nodes, whose names must differ. It goes by the mix as that is now.
@@ -86,15 +86,7 @@ func (k *Cluster) forget() {
 
 // Place is Chooser.Place on the cluster's nodes. It holds nothing.
 func (k *Cluster) Place(r job.Request, near []string) (Placement, bool) {
-	if k.ranked > maxRanked {
-		k.forget()
-	}
-	s, key := k.scorer, keyOf(r)
-	shape := k.shapes[key]
-	if shape == nil {
-		shape = &ranking{ask: s.ask(r)}
-		k.shapes[key] = shape
-	}
+	s, shape := k.scorer, k.shape(r)
 	v := s.nearby(shape.ask, near)
 	switch {
 	case v != nil:
@@ -106,6 +98,22 @@ func (k *Cluster) Place(r job.Request, near []string) (Placement, bool) {
 		k.ranked += len(shape.heap)
 	}
 	return s.placement(v, shape.ask)
+}
+
+// Demand is the least that r takes of any of the cluster's cards, in thousandths of a card's compute.
+func (k *Cluster) Demand(r job.Request) float64 { return k.scorer.part(k.shape(r).ask) }
+
+func (k *Cluster) shape(r job.Request) *ranking {
+	if k.ranked > maxRanked || len(k.shapes) > maxShapes {
+		k.forget()
+	}
+	key := keyOf(r)
+	shape := k.shapes[key]
+	if shape == nil {
+		shape = &ranking{ask: k.scorer.ask(r)}
+		k.shapes[key] = shape
+	}
+	return shape
 }
 
 func (k *Cluster) best(shape *ranking) *view {

@@ -76,7 +76,7 @@ func (v *view) crowding(g *grant) float64 {
 func packed(v *view, a *ask, g *grant) score {
 	c := score{first: -v.load(a), second: v.left(a, g), local: v.crowding(g)}
 	if !v.used {
-		c.first = 1 + 1/(1+v.free+float64(v.cpus)/float64(unit.CPU))
+		c.first, c.second = 1+1/(1+v.free), -float64(v.cpus)
 	}
 	return c
 }

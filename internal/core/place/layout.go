@@ -42,9 +42,11 @@ func (c *Card) layout() *layout {
 		// With no position to go by, it may be the one that was made for a holder.
 		mayBeThis := func(h gpu.Slice) bool { return s.Size == 0 && s.UUID != "" && h.UUID == "" && h.Profile == s.Profile }
 		switch {
-		case slices.ContainsFunc(c.Held, isThis):
+		case slices.ContainsFunc(c.Held, func(h gpu.Slice) bool { return same(s, h) && (h.UUID != "" || s.Size > 0) }):
 		case slices.Contains(c.Busy, s.UUID), slices.ContainsFunc(c.Held, mayBeThis):
 			l.used = append(l.used, s)
+		case s.UUID == "": // nothing can run in it
+			l.spare = append(l.spare, s)
 		case slices.ContainsFunc(c.Doomed, isThis), slices.ContainsFunc(c.Held, func(h gpu.Slice) bool { return h.UUID == "" && s.Size > 0 && l.clash(h, s) }):
 			l.spare = append(l.spare, s)
 		default:

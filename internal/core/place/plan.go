@@ -48,14 +48,23 @@ type Unplaced struct {
 // Plan places workloads in order, with their own shapes as the mix. The nodes are not changed.
 func Plan(nodes []*Node, workloads []Workload, o Options) Outcome {
 	var out Outcome
-	k := NewCluster(nodes, Chooser{Policy: o.Policy, Mix: MixOf(workloads), Seed: o.Seed})
-	for _, w := range workloads {
-		if p, ok := k.Place(w.Request, nil); ok {
-			k.Take(p)
-			out.Placed = append(out.Placed, Placed{w, p})
-		} else {
-			out.Unplaced = append(out.Unplaced, Unplaced{w, Why(k.Nodes(), w.Request)})
-		}
+	moves := 0
+	if o.Batch {
+		moves = Unlimited
 	}
+	p := NewPacker(nodes, Chooser{Policy: o.Policy, Mix: MixOf(workloads), Seed: o.Seed}, moves)
+	reasons := map[shapeKey]string{} // they hold until something is placed
+	for _, w := range workloads {
+		if p.Admit(w) {
+			clear(reasons)
+			continue
+		}
+		key := keyOf(w.Request)
+		if reasons[key] == "" {
+			reasons[key] = Why(p.Cluster().Nodes(), w.Request)
+		}
+		out.Unplaced = append(out.Unplaced, Unplaced{w, reasons[key]})
+	}
+	out.Placed = p.Placed()
 	return out
 }

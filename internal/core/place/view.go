@@ -15,9 +15,10 @@ type scorer struct {
 	seed   uint64
 	views  []view
 	kinds  []cardKind
-	// mostCPUs and mostCards are the largest node's.
-	mostCPUs  unit.CPUs
-	mostCards int
+	// The most that any node has.
+	mostCPUs   unit.CPUs
+	mostMemory unit.Bytes
+	mostCards  int
 
 	cost    func(*view, *ask, *grant) score
 	outlook outlook  // for LeastWaste
@@ -36,6 +37,7 @@ type scorer struct {
 type cardKind struct {
 	card   *Card
 	shares bool
+	count  int
 }
 
 // A view is what scoring needs of a node. Amounts of cards are in thousandths.
@@ -101,7 +103,7 @@ func newScorer(c Chooser, nodes []*Node) *scorer {
 			v.cards[j].kind = s.kindOf(&n.Cards[j], n.Shares)
 			v.uniform = v.uniform && v.cards[j].kind == v.cards[0].kind && n.Cards[j].Sliced == nil
 		}
-		s.mostCPUs, s.mostCards = max(s.mostCPUs, n.CPUs), max(s.mostCards, len(n.Cards))
+		s.mostCPUs, s.mostMemory, s.mostCards = max(s.mostCPUs, n.CPUs), max(s.mostMemory, n.Memory), max(s.mostCards, len(n.Cards))
 	}
 	for i := range s.mostCards {
 		s.numbers = append(s.numbers, i)
@@ -128,11 +130,12 @@ func (s *scorer) expect(mix *Mix) {
 func (s *scorer) kindOf(c *Card, shares bool) int32 {
 	for i, k := range slices.Backward(s.kinds) {
 		if k.shares == shares && alike(k.card, c) {
+			s.kinds[i].count++
 			return int32(i)
 		}
 	}
 	card := &Card{Card: c.Card, Sliced: c.Sliced, Reshape: c.Reshape, Opaque: c.Opaque}
-	s.kinds = append(s.kinds, cardKind{card, shares})
+	s.kinds = append(s.kinds, cardKind{card, shares, 1})
 	return int32(len(s.kinds) - 1)
 }
 
