@@ -45,7 +45,7 @@ func TestValidate(t *testing.T) {
 		"it has no fleets":      func(f *Farm) { f.Queues[0].Fleets = nil },
 		"listed twice":          func(f *Farm) { f.Queues[1].Fleets[1] = "here" },
 		"way of sharing":        func(f *Farm) { f.Fleets[0].Sharing = "" },
-		`did you mean "spread"`: func(f *Farm) { f.Fleets[0].Policy = "spred" },
+		`did you mean "spread"`: func(f *Farm) { f.Fleets[0].Policy = "spreadd" },
 		"needs sharing: mig":    func(f *Farm) { f.Fleets[1].Reshape = true },
 		"sharing: none":         func(f *Farm) { f.Fleets[2].Profiles = []gpu.Profile{{Name: "a", Memory: 1}} },
 		"needs its memory":      func(f *Farm) { f.Fleets[1].Profiles = []gpu.Profile{{Name: "a"}} },

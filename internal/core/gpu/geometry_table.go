@@ -22,17 +22,6 @@ func GeometryOf(c Card) *Geometry {
 	return nil
 }
 
-// SliceableModels returns the names by which the cards of croft's tables can be declared.
-func SliceableModels() []string {
-	var names []string
-	for _, p := range &catalogue {
-		if GeometryOf(p.card()) != nil {
-			names = append(names, p.short)
-		}
-	}
-	return names
-}
-
 type cuttable struct {
 	model    string
 	vendor   Vendor

@@ -47,8 +47,11 @@ func TestSevenSliceCardsHaveTheKnownNumberOfLayouts(t *testing.T) {
 }
 
 func TestNoLayoutHasMoreThanItsCard(t *testing.T) {
-	for _, model := range SliceableModels() {
+	for _, model := range ModelNames() {
 		card := mustDeclare(t, model, "here")[0]
+		if GeometryOf(card) == nil {
+			continue
+		}
 		layouts(GeometryOf(card).Profiles, func(layout []Profile) {
 			var memory unit.Bytes
 			units := 0

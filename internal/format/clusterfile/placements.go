@@ -126,7 +126,7 @@ type spot struct {
 
 func (s *seating) readSpot(item *yamldoc.Node) (spot, bool) {
 	at, valid := spot{line: item.Line}, true
-	keys := yamldoc.Keys{Known: []string{"workload", "node", "gpus", "profile", "start", "estimated_performance", "gpu_memory_bytes", "reason"}}
+	keys := yamldoc.Keys{Known: []string{"workload", "node", "gpus", "profile", "start", "estimated_performance", "reason"}}
 	number := func(pair yamldoc.Pair, text string) int {
 		n, err := farmfile.Count(text)
 		if err != nil {

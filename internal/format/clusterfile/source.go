@@ -165,7 +165,7 @@ func (s *source) add(e entry) {
 		s.Errorf(e.line, "a %s has no name; give it one", s.kind.one)
 	case !utf8.ValidString(e.name):
 		s.Errorf(e.line, "this is not UTF-8 text; save the file as UTF-8")
-	case len(e.name) > job.MaxName || strings.ContainsFunc(e.name, job.Control):
+	case utf8.RuneCountInString(e.name) > job.MaxName || strings.ContainsFunc(e.name, job.Control):
 		s.Errorf(e.line, "%s %.64q needs another name; use plain text of at most %d characters", s.kind.one, e.name, job.MaxName)
 	case taken:
 		s.Errorf(e.line, "duplicate name: %s %.64q is also on line %d; rename one", s.kind.one, e.name, first)

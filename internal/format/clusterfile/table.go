@@ -105,7 +105,8 @@ func (s *source) readHeader(cells []string, h header) *table {
 		case name != "" && slices.Contains(t.names, name):
 			s.Errorf(h.line, "column %q is given twice; keep one", name)
 		case name == "" && !t.trace && cell != "" && !strings.HasPrefix(cell, "x-"):
-			s.Errorf(h.line, "unknown column %.64q%s", cell, refuse.Hint(cell, known))
+			// It is not passed over, since it may be a misspelt part of a request.
+			s.Errorf(h.line, "unknown column %.64q (start its name with x- if it is only a note)%s", cell, refuse.Hint(cell, known))
 		}
 		t.names[i] = name
 	}
@@ -127,7 +128,7 @@ func (s *source) readRow(t *table, cells []string, line int) {
 	}
 	e := entry{line: line, name: r.text(nameColumn)}
 	switch name := foldColumn(e.name); {
-	case filled == 0, strings.HasPrefix(cells[0], "#"):
+	case filled == 0, strings.HasPrefix(cells[0], "#"), filled == 1 && cells[0] == "```":
 		return
 	case name == nameColumn && slices.ContainsFunc(cells, func(cell string) bool { return cell != e.name && yamldoc.Match(foldColumn(cell), t.names) != "" }):
 		return // the header again, where files were joined
@@ -137,16 +138,30 @@ func (s *source) readRow(t *table, cells []string, line int) {
 	case filled > len(t.names):
 		s.Errorf(line, "the row has %d values for %d columns; put quotes around a value with %q in it", filled, len(t.names), t.separator)
 		return
+	case t.trace && filled == 1:
+		s.Errorf(line, "the row has only %.64q; complete it, or remove it", cells[0])
+		return
 	case t.trace:
 		e.row = r
 	default:
 		for i, cell := range cells[:filled] {
 			if key := t.names[i]; key != "" && key != "name" && cell != "" {
-				e.pairs = append(e.pairs, yamldoc.Pair{Key: key, Line: line, Value: &yamldoc.Node{Kind: yamldoc.Scalar, Line: line, Text: cell}})
+				e.pairs = append(e.pairs, yamldoc.Pair{Key: key, Line: line, Value: &yamldoc.Node{Kind: yamldoc.Scalar, Line: line, Text: t.withPoint(cell)}})
 			}
 		}
 	}
 	s.add(e)
+}
+
+// withPoint rewrites the decimal comma of "1,5GB", which spreadsheets use where they part cells by semicolons.
+func (t *table) withPoint(cell string) string {
+	const digits = "0123456789"
+	whole, rest, _ := strings.Cut(cell, ",")
+	decimals := len(rest) - len(strings.TrimLeft(rest, digits))
+	if t.separator == ',' || whole == "" || strings.Trim(whole, digits) != "" || decimals == 0 || decimals > 2 && whole != "0" {
+		return cell
+	}
+	return whole + "." + rest
 }
 
 // A row is a line of a CSV. It lasts until the next is read.
