@@ -1,13 +1,16 @@
 package cli
 
 import (
+	"context"
 	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/croft/croft/internal/api"
 	"github.com/croft/croft/internal/core/place"
 	"github.com/croft/croft/internal/core/rebalance"
 	"github.com/croft/croft/internal/core/refuse"
+	"github.com/croft/croft/internal/core/unit"
 	"github.com/croft/croft/internal/format/clusterfile"
 )
 
@@ -15,7 +18,8 @@ import (
 type rebalanceFlags struct {
 	nodes, workloads, placements string
 	drain, makeRoom              []string
-	onlyResumable                bool
+	onlyResumable, apply         bool
+	queue                        string
 }
 
 func (a *app) rebalance() *cobra.Command {
@@ -25,16 +29,24 @@ func (a *app) rebalance() *cobra.Command {
 		Short: "Plan moves that spread load, empty a node or open room",
 		Long: `Plan moves of running workloads, to be made in the order shown. With no goal it opens room for
 the workloads that are unplaced, and spreads load if it can serve none of them.
---nodes and --workloads are the files of ` + "`croft place`" + `, and --placements is its JSON.`,
-		Example: `  croft place --nodes c.yaml --workloads c.yaml --json > now.json
+
+It plans for the farm, where a workload is a job's running task. --apply then makes the moves of jobs
+that have a --checkpoint folder: each task gets its signal and grace period, and starts again.
+
+Or it plans for files: --nodes and --workloads are those of ` + "`croft place`" + `, and --placements is its JSON.`,
+		Example: `  croft rebalance --make-room big --apply
+  croft place --nodes c.yaml --workloads c.yaml --json > now.json
   croft rebalance --nodes c.yaml --workloads c.yaml --placements now.json --drain n1`,
 		Args: needs(0, 0),
-		RunE: func(*cobra.Command, []string) error {
-			plan, err := a.rebalanceFiles(f)
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			plan, err := a.rebalanced(cmd.Context(), f)
 			if err != nil {
 				return err
 			}
-			return a.printRebalance(plan)
+			if err = a.printRebalance(plan); f.apply && len(plan.Moves) > 0 {
+				a.notef("made %s", unit.Count(len(plan.Moves), "move"))
+			}
+			return err
 		},
 	})
 	flags := cmd.Flags()
@@ -44,7 +56,20 @@ the workloads that are unplaced, and spreads load if it can serve none of them.
 	flags.StringArrayVar(&f.drain, "drain", nil, "empty this `NODE`; may be repeated")
 	flags.StringArrayVar(&f.makeRoom, "make-room", nil, "open room for this `WORKLOAD`; may be repeated")
 	flags.BoolVar(&f.onlyResumable, "only-resumable", false, "move only workloads that say they can resume")
+	flags.BoolVar(&f.apply, "apply", false, "make the moves on the farm, for jobs that have a --checkpoint folder")
+	flags.StringVar(&f.queue, "queue", "", "move tasks over the fleets of this `QUEUE` (default: the default queue)")
 	return cmd
+}
+
+// rebalanced plans for files if any is named, and otherwise asks the server.
+func (a *app) rebalanced(ctx context.Context, f rebalanceFlags) (rebalance.Result, error) {
+	switch {
+	case f.nodes+f.workloads+f.placements == "":
+		return a.client.Rebalance(ctx, api.Rebalance{Queue: f.queue, Drain: f.drain, MakeRoom: f.makeRoom, OnlyResumable: f.onlyResumable, Apply: f.apply})
+	case f.apply || f.queue != "":
+		return rebalance.Result{}, refuse.Errorf("--apply and --queue are for the farm; leave out --nodes, --workloads and --placements")
+	}
+	return a.rebalanceFiles(f)
 }
 
 func (a *app) rebalanceFiles(f rebalanceFlags) (rebalance.Result, error) {

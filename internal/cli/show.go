@@ -176,7 +176,11 @@ func attemptCells(a *api.Attempt, numbered bool) []cell {
 	}
 	var cards []string
 	for _, card := range a.GPUs {
-		cards = append(cards, strconv.Itoa(card.Index))
+		name := strconv.Itoa(card.Index)
+		if card.Slice != nil {
+			name += " " + card.Slice.Profile
+		}
+		cards = append(cards, name)
 	}
 	cells[1].text, cells[2].text = strings.Join(cards, ","), span(a.StartedAt, a.EndedAt)
 	if a.EndedAt != nil && a.Usage.Wall > 0 {

@@ -1,13 +1,16 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/croft/croft/internal/api"
+	"github.com/croft/croft/internal/core/gpu"
 	"github.com/croft/croft/internal/core/unit"
 )
 
@@ -79,7 +82,42 @@ func cardRow(card api.Card) []cell {
 	if card.Utilization != nil {
 		busy = fmt.Sprintf("%d%%", *card.Utilization)
 	}
+	if card.Sliced {
+		gauge = drawStrip(slicePieces(card))
+	}
 	return []cell{text(strconv.Itoa(card.Index)), text(card.Model), {gauge, state.colour}, text(amount), text(busy), state, text(whoText(card))}
+}
+
+// slicePieces lays out the slices that are held, used by outsiders or idle: at their positions
+// if the card has those and all are known, and otherwise one after another by their memory.
+func slicePieces(card api.Card) []stripPiece {
+	var all []gpu.Slice
+	var pieces []stripPiece
+	for _, h := range card.Holders {
+		if h.Slice == nil {
+			return []stripPiece{{h.Job + " " + h.Name, 0, 1}}
+		}
+		all, pieces = append(all, *h.Slice), append(pieces, stripPiece{holder: h.Job + " " + h.Name})
+	}
+	for _, slice := range card.Slices {
+		label := "idle"
+		if slices.ContainsFunc(card.Outsiders, func(o api.Outsider) bool { return o.Slice == slice.UUID }) {
+			label = "outside"
+		}
+		if !slices.ContainsFunc(all, slice.Is) {
+			all, pieces = append(all, slice), append(pieces, stripPiece{holder: label})
+		}
+	}
+	positioned := card.Slots > 0 && !slices.ContainsFunc(all, func(s gpu.Slice) bool { return s.Size == 0 })
+	at := 0.0
+	for i, slice := range all {
+		size := float64(slice.Memory) / float64(max(1, card.Usable))
+		if positioned {
+			at, size = float64(slice.Start)/float64(card.Slots), float64(slice.Size)/float64(card.Slots)
+		}
+		pieces[i].from, pieces[i].to, at = at, at+size, at+size
+	}
+	return pieces
 }
 
 func whoText(card api.Card) string {
@@ -87,6 +125,8 @@ func whoText(card api.Card) string {
 	for _, h := range card.Holders {
 		part := fmt.Sprintf("job %s (%s)", h.Job, h.Name)
 		switch {
+		case h.Slice != nil:
+			part += " " + h.Slice.Profile
 		case h.Share > 0 && h.Used != nil:
 			part += fmt.Sprintf(" %s of %s", h.Used, h.Share)
 		case h.Share > 0 && !card.Pretend:
@@ -99,8 +139,13 @@ func whoText(card api.Card) string {
 	if card.Note != "" {
 		parts = append(parts, strings.TrimPrefix(card.Note, "is "))
 	}
-	if card.MIG {
-		parts = append(parts, unit.Count(len(card.Slices), "MIG slice")+", which croft does not schedule")
+	for _, o := range card.Outsiders {
+		if card.Note == "" {
+			parts = append(parts, fmt.Sprintf("%s outside the queue (pid %d)", cmp.Or(o.User, "someone"), o.PID))
+		}
+	}
+	if card.State == api.CardMIG {
+		parts = append(parts, unit.Count(len(card.Slices), "MIG slice")+", which need `sharing: mig` on the fleet")
 	}
 	return strings.Join(parts, "; ")
 }
