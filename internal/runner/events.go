@@ -16,6 +16,8 @@ import (
 const (
 	// ringDelay is how long news may wait, so that the server commits it in groups.
 	ringDelay = 100 * time.Millisecond
+	// firstRingDelay shows a job as running sooner, and still lets a trivial one be committed once.
+	firstRingDelay = 15 * time.Millisecond
 	// Without a bell, the inbox is polled this often: sooner when there is nothing else to do.
 	pollBusy = 200 * time.Millisecond
 	pollIdle = 10 * time.Millisecond
@@ -51,7 +53,7 @@ func openPipe() (pipe, error) {
 }
 
 func openEvents() (*events, error) {
-	e := &events{bell: BellFD}
+	e := &events{bell: BellFD, ringBy: time.Now().Add(firstRingDelay)}
 	unix.CloseOnExec(BellFD)
 	err := unix.SetNonblock(BellFD, true)
 	if err != nil {

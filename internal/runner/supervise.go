@@ -63,6 +63,9 @@ func (r *runner) supervise(a *attempt, p *proctree.Process, began time.Time) {
 		if excess != "" {
 			a.stop(failure(job.GPUOutOfMemory, excess))
 		}
+		if a.killNow {
+			return
+		}
 		if a.stopping != nil && killAt.IsZero() {
 			killAt = now.Add(step.Stop.Grace.Std())
 			p.Signal(signalNamed(step.Stop.Signal))
@@ -70,7 +73,7 @@ func (r *runner) supervise(a *attempt, p *proctree.Process, began time.Time) {
 		if excess != "" {
 			killAt = soonest(killAt, now.Add(shareGrace))
 		}
-		if a.killNow || !killAt.IsZero() && !now.Before(killAt) {
+		if !killAt.IsZero() && !now.Before(killAt) {
 			return
 		}
 	}

@@ -35,7 +35,8 @@ func (a ask) request() job.Request {
 	}
 }
 
-// farm is one machine. Running jobs are numbered from 1, and waiting ones from 101.
+// farm is one machine, whose cards are cut by MIG if their number is negative.
+// Running jobs are numbered from 1, and waiting ones from 101.
 type farm struct {
 	cpus, cards      int
 	running, waiting []ask
@@ -45,6 +46,10 @@ func (f farm) node() *place.Node {
 	node := &place.Node{Name: "n", CPUs: unit.CPUs(f.cpus) * unit.CPU, Memory: 16 * unit.GiB, Shares: true}
 	for i := range f.cards {
 		node.Cards = append(node.Cards, place.Card{Card: gpu.Card{UUID: fmt.Sprint(i), Index: i, Vendor: gpu.NVIDIA, Memory: 40 * unit.GiB, Usable: 40 * unit.GiB}})
+	}
+	for i := range -f.cards {
+		card := gpu.Card{UUID: fmt.Sprint(i), Index: i, Vendor: gpu.NVIDIA, Model: "NVIDIA A100-SXM4-40GB", Memory: 40 * unit.GiB, Usable: 40 * unit.GiB, Units: 108, Pretend: true}
+		node.Cards = append(node.Cards, place.Card{Card: card, Sliced: gpu.GeometryOf(card), Reshape: true})
 	}
 	return node
 }
@@ -161,14 +166,14 @@ func drawFarm(t *rapid.T, timed bool) farm {
 		case 1:
 			a.cards = rapid.IntRange(1, 3).Draw(t, "cards")
 		case 2:
-			a.share = rapid.SampledFrom([]int{5, 15, 30}).Draw(t, "share")
+			a.share = rapid.SampledFrom([]int{4, 9, 15, 30}).Draw(t, "share")
 		}
 		if timed {
 			a.limit = time.Duration(rapid.IntRange(0, 5).Draw(t, "hours")) * time.Hour
 		}
 		return a
 	})
-	return farm{rapid.IntRange(3, 10).Draw(t, "cpus"), rapid.IntRange(1, 4).Draw(t, "cards"), rapid.SliceOfN(asks, 1, 6).Draw(t, "running"), rapid.SliceOfN(asks, 2, 6).Draw(t, "waiting")}
+	return farm{rapid.IntRange(3, 10).Draw(t, "cpus"), rapid.SampledFrom([]int{1, 2, 3, 4, -1, -2}).Draw(t, "cards"), rapid.SliceOfN(asks, 1, 6).Draw(t, "running"), rapid.SliceOfN(asks, 2, 6).Draw(t, "waiting")}
 }
 
 func holding(f farm, holders []Holder) *place.Node {
