@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 )
 
 // The peers' batches are those of their own manuals: one xargs, and one tsp call for each task.
@@ -23,7 +24,17 @@ func (b *bench) dispatch() {
 	defer func() { (&bench{dir: b.dir}).command(tsp, "tsp", "-K") }()
 
 	// Single jobs go first, while task-spooler's list, which slows it, is short.
-	singles := medians(b.rounds*singlesPerRound, f.one, func() { b.command(tsp, "tsp", "-w", b.command(tsp, "tsp", "/bin/true")) })
+	tspOne := func() { b.command(tsp, "tsp", "-w", b.command(tsp, "tsp", "/bin/true")) }
+	singles := medians(b.rounds*singlesPerRound, f.one, tspOne)
+	// A sleeping job takes the runner that the server keeps ready after a job, as a minute's quiet would.
+	sleeper := f.run("submit", "--", "sleep", "3600")
+	cold := mediansAfter(func() {
+		f.run("cancel", sleeper)
+		time.Sleep(settleTime)
+		sleeper = f.run("submit", "--", "sleep", "3600")
+		time.Sleep(2 * settleTime)
+	}, b.rounds*singlesPerRound, f.one, tspOne)
+	f.run("cancel", sleeper)
 	script := func(text string) { b.command(tsp, "bash", "-ec", text, "bash", fmt.Sprint(batchSize)) }
 	batches := medians(b.rounds, f.batch, func() { script(xargsBatch) }, func() { script("tsp -C; " + tspBatch) })
 	if finished := strings.Count(b.command(tsp, "tsp"), " finished "); finished != batchSize {
@@ -32,4 +43,5 @@ func (b *bench) dispatch() {
 	b.ratio("2,000 × /bin/true on two slots", batches[0], "xargs -P2", batches[1], 1.25)
 	b.ratio("2,000 × /bin/true on two slots", batches[0], "task-spooler", batches[2], 1)
 	b.ratio("one trivial run", singles[0], "task-spooler", singles[1], 6)
+	b.ratio("one trivial run, no runner on standby", cold[0], "task-spooler", cold[1], 6)
 }

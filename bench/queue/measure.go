@@ -40,8 +40,14 @@ func (b *bench) command(env []string, args ...string) string {
 // medians times the contenders in turn, round after round, so that drift in the machine falls on all alike.
 // Each round starts with a different one, and a first round is thrown away.
 func medians(rounds int, contenders ...func()) []time.Duration {
+	return mediansAfter(func() {}, rounds, contenders...)
+}
+
+// mediansAfter is medians with a step before each round that is not timed.
+func mediansAfter(prepare func(), rounds int, contenders ...func()) []time.Duration {
 	samples := make([][]time.Duration, len(contenders))
 	for round := range rounds + 1 {
+		prepare()
 		for turn := range contenders {
 			i := (round + turn) % len(contenders)
 			time.Sleep(settleTime)

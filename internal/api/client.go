@@ -126,6 +126,9 @@ func repeatingOn[Out, In any](ctx context.Context, c *Client, again error, metho
 		}
 		time.Sleep(reconnectPause)
 	}
+	if errors.Is(err, errCut) {
+		err = fmt.Errorf("%w; `croft ls` shows whether the request was carried out", err)
+	}
 	return out, err
 }
 
