@@ -213,6 +213,7 @@ func (at spot) hold(n *place.Node, r job.Request) (place.Placement, error) {
 		if err != nil {
 			return place.Placement{}, err
 		}
+		slice.UUID = "listed" // the placer hands out only slices that have one
 		card.MIG, card.Slices = true, []gpu.Slice{slice}
 		if !only.CardsFit(r.GPU) {
 			return place.Placement{}, fmt.Errorf("a %s slice of the %s does not serve its request for %s; correct one of the files", at.profile, card.Model, r.GPU)
@@ -223,7 +224,9 @@ func (at spot) hold(n *place.Node, r job.Request) (place.Placement, error) {
 		return p, at.refusal(&only, r)
 	}
 	for i, hold := range p.Cards {
-		p.Cards[i].Card = n.Card(hold.UUID).Card
+		if p.Cards[i].Card = n.Card(hold.UUID).Card; hold.Slice != nil {
+			hold.Slice.UUID = ""
+		}
 	}
 	return p, nil
 }
