@@ -97,6 +97,7 @@ type tenant struct {
 	Workload
 	index int
 	shape *shape
+	moves int
 	// downtime is that of a move within its node, which ranks it against the others.
 	downtime unit.Duration
 }
@@ -165,7 +166,7 @@ func (s *state) move(t *tenant, to place.Placement, reason string) {
 	})
 	source.Release(t.Placement)
 	target.Take(to)
-	t.Placement = to
+	t.Placement, t.moves = to, t.moves+1
 	source.tenants = slices.DeleteFunc(source.tenants, func(other *tenant) bool { return other == t })
 	// The order of tenants decides ties, so it must not depend on the moves so far.
 	at, _ := slices.BinarySearchFunc(target.tenants, t, func(a, b *tenant) int { return a.index - b.index })

@@ -65,10 +65,11 @@ type relief struct {
 }
 
 func (a relief) compare(b relief) int {
-	return cmp.Or(cmp.Compare(max(a.source, a.target), max(b.source, b.target)), byCost([]*tenant{a.tenant}, []*tenant{b.tenant}))
+	return cmp.Or(a.tenant.moves-b.tenant.moves, cmp.Compare(max(a.source, a.target), max(b.source, b.target)), byCost([]*tenant{a.tenant}, []*tenant{b.tenant}))
 }
 
 // relieve makes the move off source that leaves the busier of its two nodes least busy.
+// It moves a workload a second time only if no other would help.
 func (s *state) relieve(source *node, emptiestFirst []*node) bool {
 	// A workload that has a node to itself gains nothing from another.
 	if len(source.tenants)+len(source.pinned) < 2 {
