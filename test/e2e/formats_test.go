@@ -1,0 +1,35 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/croft/croft/internal/core/job"
+)
+
+// Each folder in testdata is a home as one format wrote it, and is never edited. It has a sweep
+// with a failed task, a job whose end is only in its journal, and a job that waits for that one.
+func TestHomesOfEveryFormatOpenWhole(t *testing.T) {
+	homes, _ := filepath.Glob("testdata/format*")
+	if len(homes) == 0 {
+		t.Fatal("there are no homes to open")
+	}
+	for _, home := range homes {
+		t.Run(filepath.Base(home), func(t *testing.T) {
+			u := bareUser(t)
+			u.must(os.CopyFS(u.home, os.DirFS(home)))
+			u.changeDatabase(u.read(filepath.Join(u.home, "croft.sql")))
+
+			equal(u, "logs", u.ok("logs", "sweep"), "1e-4 1 ********\n1e-4 2 ********\n3e-4 1 ********\n3e-4 2 ********\n")
+			equal(u, "counts", u.failsWith("sweep", job.Exit).Tasks, job.Counts{Total: 4, Succeeded: 3, Failed: 1})
+			equal(u, "slice", u.sliceOf("sweep"), "1g.5gb")
+			u.ok("wait", "unread", "waiting")
+			equal(u, "later logs", u.ok("logs", "unread")+u.ok("logs", "waiting"), "ended unwatched\nran later\n")
+			u.ok("retry", "sweep")
+			u.ok("wait", "sweep")
+			equal(u, "retried", u.ok("logs", "sweep", "--attempt", "2"), "3e-4 1 ********\n")
+			equal(u, "next id", u.submit("true"), "4")
+		})
+	}
+}
