@@ -95,8 +95,8 @@ func (s *scorer) scan(a *ask, only []string) *view {
 		if !v.mayFit(a) || only != nil && !slices.Contains(only, v.node.Name) {
 			continue
 		}
-		if c, ok := s.consider(v, a); ok && (best == nil || c.before(&least)) {
-			best, least = v, c
+		if s.consider(v, a) && (best == nil || s.least.before(&least)) {
+			best, least = v, s.least
 		}
 	}
 	return best
@@ -107,23 +107,33 @@ func (v *view) mayFit(a *ask) bool {
 	return a.least <= v.freest && a.cpus <= v.cpus && a.memory <= v.memory
 }
 
-// consider finds the best way to serve a on a node that it may fit, and leaves that in s.best.
-func (s *scorer) consider(v *view, a *ask) (score, bool) {
+// consider reports whether a fits a node that it may fit. It leaves the best way in s.best, and its score in s.least.
+func (s *scorer) consider(v *view, a *ask) bool {
 	s.found = false
 	switch {
 	case a.cards == 0:
-		s.offer(v, a, grant{}, tierPlain)
-	case v.uniform && len(v.cards) > 0 && !a.terms[v.cards[0].kind].serves():
-	case a.cards > 1 || v.uniform && len(v.cards) > 0 && a.terms[v.cards[0].kind].whole && s.policy != Random:
+		s.trial = grant{}
+		s.offer(v, a, tierPlain)
+	case a.cards > 1 || v.uniform && a.terms[v.kind].whole && !s.everyCard:
 		if cards := s.pick(v, a); cards != nil {
-			s.offer(v, a, grant{whole: cards, part: thousand * float64(a.cards)}, wholeTier(a))
+			s.trial = grant{whole: cards, part: thousand * float64(a.cards)}
+			s.offer(v, a, wholeTier(a))
+		}
+	case v.uniform && a.terms[v.kind].share > 0 && !s.everyCard:
+		// Of cards with the same room, the first wins the tie.
+		t := &a.terms[v.kind]
+		for _, i := range v.distinct {
+			if t.share <= v.cards[i].bytes {
+				s.trial = grant{card: i, part: t.part}
+				s.offer(v, a, tierPlain)
+			}
 		}
 	default:
 		for i := range v.cards {
 			s.considerCard(v, a, i)
 		}
 	}
-	return s.least, s.found
+	return s.found
 }
 
 func wholeTier(a *ask) int {
@@ -137,15 +147,15 @@ func (s *scorer) considerCard(v *view, a *ask, i int) {
 	c := &v.cards[i]
 	t := &a.terms[c.kind]
 	if t.share > 0 {
-		// A card like the one before it would score the same, and lose the tie.
-		if t.share <= c.bytes && (i == 0 || *c != v.cards[i-1] || s.policy == Random) {
-			s.offer(v, a, grant{card: i, part: t.part}, tierPlain)
+		if t.share <= c.bytes {
+			s.trial = grant{card: i, part: t.part}
+			s.offer(v, a, tierPlain)
 		}
 		return
 	}
 	var openings []opening
 	if t.sliced && c.layout != nil {
-		openings = c.layout.openings(t, s.policy == MemoryOptimized)
+		openings = c.layout.openings(t, s.largest)
 	}
 	for j := range openings {
 		o := &openings[j]
@@ -153,21 +163,23 @@ func (s *scorer) considerCard(v *view, a *ask, i int) {
 		if !o.exists {
 			tier += tierPlain
 		}
-		s.offer(v, a, grant{card: i, opening: o, part: thousand * c.layout.card.compute(o.slice.Memory, o.slice.Units)}, tier)
+		s.trial = grant{card: i, opening: o, part: thousand * c.layout.card.compute(o.slice.Memory, o.slice.Units)}
+		s.offer(v, a, tier)
 	}
 	if len(openings) == 0 && t.whole && c.empty {
-		s.offer(v, a, grant{whole: s.numbers[i : i+1], part: thousand}, wholeTier(a))
+		s.trial = grant{whole: s.numbers[i : i+1], part: thousand}
+		s.offer(v, a, wholeTier(a))
 	}
 }
 
-func (s *scorer) offer(v *view, a *ask, g grant, tier int) {
-	s.trial = g
+// offer scores s.trial, and keeps it if it is the node's best so far.
+func (s *scorer) offer(v *view, a *ask, tier int) {
 	c := s.cost(v, a, &s.trial)
-	if s.policy != MemoryOptimized {
+	if !s.largest {
 		c.tier = tier
 	}
 	if !s.found || c.before(&s.least) || c.local < s.least.local && !s.least.before(&c) {
-		s.best, s.least, s.found = g, c, true
+		s.best, s.least, s.found = s.trial, c, true
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 // Cluster gives a Chooser's answers at a cost that does not grow with the number of nodes.
 //
 // Empty nodes with the same hardware are one class, of which only the first is scored. Each
-// shape of request keeps its scores in a heap, and scores only the nodes that have changed
+// shape of request keeps its scores in order, and scores only the nodes that have changed
 // since it was last asked for. A Cluster is not safe for concurrent use.
 type Cluster struct {
 	scorer *scorer
@@ -17,16 +17,16 @@ type Cluster struct {
 	ranks  map[string]int32
 	// entries has one for each node. Those worth scoring are linked from the most recently changed.
 	entries []entry
-	newest  int32
-	clock   uint32
-	shapes  map[shapeKey]*ranking
+	// stamps says when each node last changed, and is 0 while an earlier node of its class stands for it.
+	stamps []uint32
+	newest int32
+	clock  uint32
+	shapes map[shapeKey]*ranking
 	// ranked counts the scores that shapes holds.
 	ranked int
 }
 
 type entry struct {
-	// stamp is when the node last changed, and 0 while an earlier node of its class stands for it.
-	stamp        uint32
 	older, newer int32
 	// twin is the next node of its class.
 	twin int32
@@ -34,7 +34,7 @@ type entry struct {
 
 const (
 	none = -1
-	// These bound the memory of the heaps when a trace has very many shapes.
+	// These bound the memory of the rankings when a trace has very many shapes.
 	maxRanked, maxShapes = 4 << 20, 1 << 14
 )
 
@@ -42,7 +42,7 @@ const (
 func NewCluster(nodes []*Node, c Chooser) *Cluster {
 	k := &Cluster{
 		nodes: make([]*Node, len(nodes)), ranks: make(map[string]int32, len(nodes)),
-		entries: make([]entry, len(nodes)), newest: none, shapes: map[shapeKey]*ranking{},
+		entries: make([]entry, len(nodes)), stamps: make([]uint32, len(nodes)), newest: none, shapes: map[shapeKey]*ranking{},
 	}
 	for i, n := range nodes {
 		k.nodes[i], k.ranks[n.Name], k.entries[i].twin = n.Clone(), int32(i), none
@@ -66,7 +66,7 @@ func NewCluster(nodes []*Node, c Chooser) *Cluster {
 
 // pristine reports whether the node's hardware is all there is to know of it.
 func (v *view) pristine() bool {
-	return !v.used && !v.linked && v.empty == len(v.cards) &&
+	return !v.used && !v.linked && len(v.empties) == len(v.cards) &&
 		!slices.ContainsFunc(v.node.Cards, func(c Card) bool { return c.Excess > 0 || len(c.Slices) > 0 })
 }
 
@@ -93,9 +93,9 @@ func (k *Cluster) Place(r job.Request, near []string) (Placement, bool) {
 	case s.policy == Random:
 		v = s.scan(shape.ask, nil)
 	default:
-		k.ranked -= len(shape.heap)
+		k.ranked -= shape.size()
 		v = k.best(shape)
-		k.ranked += len(shape.heap)
+		k.ranked += shape.size()
 	}
 	return s.placement(v, shape.ask)
 }
@@ -118,22 +118,14 @@ func (k *Cluster) shape(r job.Request) *ranking {
 
 func (k *Cluster) best(shape *ranking) *view {
 	s := k.scorer
-	if len(shape.heap) > 2*len(k.nodes) {
-		shape.heap, shape.seen = shape.heap[:0], 0
-	}
-	for i := k.newest; i != none && k.entries[i].stamp > shape.seen; i = k.entries[i].older {
-		if v := &s.views[i]; v.mayFit(shape.ask) {
-			if c, ok := s.consider(v, shape.ask); ok {
-				shape.push(ranked{c.first, c.second, int32(c.tier), i, k.entries[i].stamp})
-			}
+	for i := k.newest; i != none && k.stamps[i] > shape.seen; i = k.entries[i].older {
+		if v := &s.views[i]; v.mayFit(shape.ask) && s.consider(v, shape.ask) {
+			shape.add(ranked{s.least.first, s.least.second, int32(s.least.tier), i, k.stamps[i]}, k.stamps)
 		}
 	}
 	shape.seen = k.clock
-	for len(shape.heap) > 0 {
-		if top := &shape.heap[0]; top.stamp == k.entries[top.node].stamp {
-			return &s.views[top.node]
-		}
-		shape.pop()
+	if best := shape.best(k.stamps); best != none {
+		return &s.views[best]
 	}
 	return nil
 }
@@ -157,7 +149,7 @@ func (k *Cluster) changed(i int32) {
 	k.scorer.refresh(&k.scorer.views[i])
 	k.list(i)
 	// The next of its class, if that has not been touched, now stands for the rest.
-	if twin := k.entries[i].twin; twin != none && k.entries[twin].stamp == 0 {
+	if twin := k.entries[i].twin; twin != none && k.stamps[twin] == 0 {
 		k.list(twin)
 	}
 }
@@ -166,7 +158,7 @@ func (k *Cluster) changed(i int32) {
 func (k *Cluster) list(i int32) {
 	e := &k.entries[i]
 	if i != k.newest {
-		if e.stamp != 0 {
+		if k.stamps[i] != 0 {
 			if k.entries[e.newer].older = e.older; e.older != none {
 				k.entries[e.older].newer = e.newer
 			}
@@ -177,56 +169,5 @@ func (k *Cluster) list(i int32) {
 		k.newest = i
 	}
 	k.clock++
-	e.stamp = k.clock
-}
-
-// A ranking is one shape's scores, in a binary heap that may hold outdated ones.
-// It does without container/heap, which would allocate for each score.
-type ranking struct {
-	ask  *ask
-	heap []ranked
-	seen uint32
-}
-
-type ranked struct {
-	first, second float64
-	tier, node    int32
-	stamp         uint32
-}
-
-func (a *ranked) before(b *ranked) bool {
-	switch {
-	case a.tier != b.tier:
-		return a.tier < b.tier
-	case a.first != b.first:
-		return a.first < b.first
-	case a.second != b.second:
-		return a.second < b.second
-	}
-	return a.node < b.node
-}
-
-func (r *ranking) push(item ranked) {
-	r.heap = append(r.heap, item)
-	at := len(r.heap) - 1
-	for ; at > 0 && item.before(&r.heap[(at-1)/2]); at = (at - 1) / 2 {
-		r.heap[at] = r.heap[(at-1)/2]
-	}
-	r.heap[at] = item
-}
-
-func (r *ranking) pop() {
-	last := len(r.heap) - 1
-	item, at := r.heap[last], 0
-	for child := 1; child < last; child = 2*at + 1 {
-		if child+1 < last && r.heap[child+1].before(&r.heap[child]) {
-			child++
-		}
-		if !r.heap[child].before(&item) {
-			break
-		}
-		r.heap[at], at = r.heap[child], child
-	}
-	r.heap[at] = item
-	r.heap = r.heap[:last]
+	k.stamps[i] = k.clock
 }

@@ -110,7 +110,7 @@ func roomiest(v *view, a *ask, g *grant) score {
 
 func leftover(v *view, a *ask, g *grant) score {
 	const cardsFirst = 1 << 32 // more than any node's thousandths of a CPU
-	return score{first: float64(v.bytesLeft(a, g)), second: float64(v.empty)*cardsFirst + float64(v.cpus), local: v.crowding(g)}
+	return score{first: float64(v.bytesLeft(a, g)), second: float64(len(v.empties))*cardsFirst + float64(v.cpus), local: v.crowding(g)}
 }
 
 // bestFit scores in whole points, as published: the ties fill nodes in order.

@@ -16,6 +16,8 @@ type layout struct {
 	idle []gpu.Slice
 	// spare exist and can be removed: the idle ones, and those that are to go already.
 	spare []gpu.Slice
+	// rooms remembers room for each of the geometry's profiles, beside used.
+	rooms []int
 }
 
 // An opening is a slice that could be held.
@@ -47,7 +49,7 @@ func (c *Card) layout() *layout {
 			l.used = append(l.used, s)
 		case s.UUID == "": // nothing can run in it
 			l.spare = append(l.spare, s)
-		case slices.ContainsFunc(c.Doomed, isThis), slices.ContainsFunc(c.Held, func(h gpu.Slice) bool { return h.UUID == "" && s.Size > 0 && l.clash(h, s) }):
+		case slices.ContainsFunc(c.Doomed, isThis), slices.ContainsFunc(c.Held, func(h gpu.Slice) bool { return h.UUID == "" && s.Size > 0 && l.clash(&h, &s) }):
 			l.spare = append(l.spare, s)
 		default:
 			l.idle, l.spare = append(l.idle, s), append(l.spare, s)
@@ -57,7 +59,7 @@ func (c *Card) layout() *layout {
 }
 
 // clash reports whether two slices cannot be on the card together, or may not for all that is known.
-func (l *layout) clash(a, b gpu.Slice) bool {
+func (l *layout) clash(a, b *gpu.Slice) bool {
 	switch slicing := l.card.Sliced.Slicing; {
 	case slicing == gpu.Partitions && a.Profile != b.Profile:
 		return true
@@ -70,8 +72,9 @@ func (l *layout) clash(a, b gpu.Slice) bool {
 // admits reports whether s, of profile p, could be made beside others.
 func (l *layout) admits(others []gpu.Slice, p *gpu.Profile, s gpu.Slice) bool {
 	alike, memory, units := 1, s.Memory, s.Units
-	for _, other := range others {
-		if l.clash(s, other) {
+	for i := range others {
+		other := &others[i]
+		if l.clash(&s, other) {
 			return false
 		}
 		if other.Profile == p.Name {
@@ -187,18 +190,24 @@ func (l *layout) removals(o opening) []gpu.Slice {
 	return remove
 }
 
-// room counts how many slices of a profile could be made beside used, all at once.
-func (l *layout) room(used []gpu.Slice, p *gpu.Profile) int {
+// room counts how many slices of a profile could be made at once, beside those in use and extra.
+func (l *layout) room(p *gpu.Profile, extra ...gpu.Slice) int {
 	const most = 64 // bounds the work for a tiny piece of a user's
-	all := append(make([]gpu.Slice, 0, len(used)+8), used...)
-	for range most {
+	var space [16]gpu.Slice
+	all, count := append(append(space[:0], l.used...), extra...), 0
+	for _, start := range p.Starts {
+		if s := (gpu.Slice{Profile: p.Name, Memory: p.Memory, Units: p.Units, Start: start, Size: max(1, p.Size)}); l.admits(all, p, s) {
+			all, count = append(all, s), count+1
+		}
+	}
+	for ; len(p.Starts) == 0 && count < most; count++ {
 		next := l.makeable(all, p)
 		if len(next) == 0 {
 			break
 		}
 		all = append(all, next[0])
 	}
-	return len(all) - len(used)
+	return count
 }
 
 // free is the compute that no slice in use has, in thousandths of the card.

@@ -11,13 +11,16 @@ import (
 // pick chooses the whole cards for a, or returns nil: the best connected of one
 // vendor, and among those the smallest. The result lasts until the next call.
 func (s *scorer) pick(v *view, a *ask) []int {
-	if v.empty < a.cards {
+	switch {
+	case len(v.empties) < a.cards || v.uniform && !a.terms[v.kind].whole:
 		return nil
+	case v.uniform && !v.linked:
+		return v.empties[:a.cards]
 	}
 	for _, vendor := range [...]gpu.Vendor{gpu.NVIDIA, gpu.AMD} {
 		open := s.picked[:0]
-		for i := range v.cards {
-			if c := &v.cards[i]; c.empty && a.terms[c.kind].whole && s.kinds[c.kind].card.Vendor == vendor {
+		for _, i := range v.empties {
+			if c := &v.cards[i]; a.terms[c.kind].whole && s.kinds[c.kind].card.Vendor == vendor {
 				open = append(open, i)
 			}
 		}

@@ -13,8 +13,10 @@ import (
 type scorer struct {
 	policy Policy
 	seed   uint64
-	views  []view
-	kinds  []cardKind
+	// largest is set if the policy wants the largest slice, and everyCard if like cards may score differently.
+	largest, everyCard bool
+	views              []view
+	kinds              []cardKind
 	// The most that any node has.
 	mostCPUs   unit.CPUs
 	mostMemory unit.Bytes
@@ -46,12 +48,14 @@ type view struct {
 	memory unit.Bytes
 	// free is summed over the cards, and freest is the most on one.
 	free, freest float64
-	empty        int
-	// uniform says that the cards are of one kind and none is sliced.
+	// uniform says that the cards are all of kind and none is sliced.
 	uniform bool
 	linked  bool
 	used    bool
+	kind    int32
 	cards   []cardView
+	// empties lists the empty cards, and distinct the first card with each amount of room.
+	empties, distinct []int
 	// potential is the policy's measure of the node as it is, and stock what LeastWaste works that out from.
 	potential float64
 	stock     stock
@@ -90,18 +94,21 @@ type wanted struct {
 
 func newScorer(c Chooser, nodes []*Node) *scorer {
 	s := &scorer{policy: cmp.Or(c.Policy, LeastWaste), seed: c.Seed, views: make([]view, len(nodes))}
+	s.largest, s.everyCard = s.policy == MemoryOptimized, s.policy == Random
 	total := 0
 	for _, n := range nodes {
 		total += len(n.Cards)
 	}
-	cards := make([]cardView, total)
+	cards, numbers := make([]cardView, total), make([]int, 2*total)
 	for i, n := range nodes {
 		v := &s.views[i]
-		*v = view{node: n, rank: i, cards: cards[:len(n.Cards)], uniform: true, linked: len(n.Links) > 0}
-		cards = cards[len(n.Cards):]
+		*v = view{node: n, rank: i, cards: cards[:len(n.Cards)], uniform: len(n.Cards) > 0, linked: len(n.Links) > 0}
+		v.empties, v.distinct = numbers[:0], numbers[len(n.Cards):][:0]
+		cards, numbers = cards[len(n.Cards):], numbers[2*len(n.Cards):]
 		for j := range n.Cards {
 			v.cards[j].kind = s.kindOf(&n.Cards[j], n.Shares)
-			v.uniform = v.uniform && v.cards[j].kind == v.cards[0].kind && n.Cards[j].Sliced == nil
+			v.kind = v.cards[0].kind
+			v.uniform = v.uniform && v.cards[j].kind == v.kind && n.Cards[j].Sliced == nil
 		}
 		s.mostCPUs, s.mostMemory, s.mostCards = max(s.mostCPUs, n.CPUs), max(s.mostMemory, n.Memory), max(s.mostCards, len(n.Cards))
 	}
@@ -160,7 +167,7 @@ func sameGeometry(a, b *gpu.Geometry) bool {
 func (s *scorer) refresh(v *view) {
 	n := v.node
 	v.cpus, v.memory, v.used = n.FreeCPUs(), n.FreeMemory(), n.HeldCPUs > 0 || n.HeldMemory > 0
-	v.free, v.freest, v.empty = 0, 0, 0
+	v.free, v.freest, v.empties, v.distinct = 0, 0, v.empties[:0], v.distinct[:0]
 	for i := range n.Cards {
 		card, c := &n.Cards[i], &v.cards[i]
 		*c = cardView{kind: c.kind}
@@ -179,7 +186,10 @@ func (s *scorer) refresh(v *view) {
 			c.free = thousand * float64(c.bytes) / float64(max(1, card.Usable))
 		}
 		if c.empty {
-			v.empty++
+			v.empties = append(v.empties, i)
+		}
+		if c.bytes > 0 && !slices.ContainsFunc(v.distinct, func(j int) bool { return v.cards[j] == *c }) {
+			v.distinct = append(v.distinct, i)
 		}
 		v.free, v.freest = v.free+c.free, max(v.freest, c.free)
 	}

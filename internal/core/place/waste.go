@@ -1,8 +1,6 @@
 package place
 
 import (
-	"slices"
-
 	"github.com/croft/croft/internal/core/unit"
 )
 
@@ -68,7 +66,7 @@ func (o *outlook) usable(free float64) float64 {
 }
 
 func (o *outlook) stockOf(v *view) stock {
-	s := stock{cpus: v.cpus, memory: v.memory, free: v.free, empty: v.empty, used: v.used}
+	s := stock{cpus: v.cpus, memory: v.memory, free: v.free, empty: len(v.empties), used: v.used}
 	for i := range v.cards {
 		c := &v.cards[i]
 		s.usable += o.usable(c.free)
@@ -141,15 +139,17 @@ func (l *layout) loss(o *opening, demand map[string]float64) float64 {
 	if !l.card.Reshape {
 		return thousand * l.card.compute(o.slice.Memory, o.slice.Units)
 	}
-	after := append(slices.Clip(l.used), o.slice)
+	for i := len(l.rooms); i < len(profiles); i++ {
+		l.rooms = append(l.rooms, l.room(&profiles[i]))
+	}
 	var loss float64
 	for i := range profiles {
 		p, weight := &profiles[i], 1/float64(len(profiles))
 		if demand != nil {
 			weight = demand[p.Name]
 		}
-		if before := l.room(l.used, p); before > 0 {
-			loss += weight * float64(before-l.room(after, p)) * l.card.compute(p.Memory, p.Units)
+		if l.rooms[i] > 0 {
+			loss += weight * float64(l.rooms[i]-l.room(p, o.slice)) * l.card.compute(p.Memory, p.Units)
 		}
 	}
 	return thousand * loss
