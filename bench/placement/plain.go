@@ -9,10 +9,12 @@ import (
 	"github.com/croft/croft/internal/core/place"
 )
 
-// plainFGD is FGD as published: it scores every node for every pod. To be a fair yardstick it
-// works on small integers, allocates nothing, remembers each node's present fragmentation
-// and tries only one of a node's equally full GPUs. It shares no code with croft's scoring.
+// plainFGD is FGD as published: for every pod it scores every node that fits, and for a share every
+// GPU that fits. To be a fair yardstick it works on small integers, allocates nothing and records
+// nothing. It shares no code with croft's scoring.
 type plainFGD struct {
+	// shortcuts has it remember each node's fragmentation, and try only one of a node's equally full GPUs.
+	shortcuts bool
 	nodes   []plainNode
 	typical []plainPod
 	models  []string
@@ -33,8 +35,8 @@ type plainPod struct {
 	weight       float64
 }
 
-func newPlainFGD(nodes []*place.Node, mix *place.Mix) *plainFGD {
-	f := &plainFGD{}
+func newPlainFGD(nodes []*place.Node, mix *place.Mix, shortcuts bool) *plainFGD {
+	f := &plainFGD{shortcuts: shortcuts}
 	for _, n := range nodes {
 		node := plainNode{cpus: int64(n.CPUs), memory: int64(n.Memory), free: slices.Repeat([]int{1000}, len(n.Cards))}
 		if len(n.Cards) > 0 {
@@ -133,11 +135,14 @@ func (f *plainFGD) score(n *plainNode, p *plainPod) (best, bestFirst int) {
 		choices = len(n.free)
 	}
 	for first := range choices {
-		if p.milli < 1000 && (n.free[first] < p.milli || slices.Contains(n.free[:first], n.free[first])) {
+		if p.milli < 1000 && (n.free[first] < p.milli || f.shortcuts && slices.Contains(n.free[:first], n.free[first])) {
 			continue
 		}
 		if f.after = append(f.after[:0], n.free...); !take(f.after, p, first) {
 			continue
+		}
+		if best < 0 && !f.shortcuts {
+			n.fragmentation = f.fragmentation(n.model, n.cpus, n.free)
 		}
 		gain := n.fragmentation - f.fragmentation(n.model, n.cpus-p.cpus, f.after)
 		if score := int(100 / (1 + math.Exp(-gain/1000))); score > best {

@@ -23,8 +23,8 @@ type ranked struct {
 	stamp         uint32
 }
 
-// shortFront is the least length to which front is filled, and half that at which it is cut back.
-const shortFront = 16
+// The front is meant to hold one in frontShare of the scores, and at least shortFront.
+const frontShare, shortFront = 12, 16
 
 func (a *ranked) before(b *ranked) bool {
 	switch {
@@ -74,7 +74,7 @@ func (r *ranking) add(item ranked, stamps []uint32) {
 }
 
 // frontLength grows with rest, so that going through that is paid for by the decisions that the front then serves.
-func (r *ranking) frontLength() int { return max(shortFront, len(r.rest)/16) }
+func (r *ranking) frontLength() int { return max(shortFront, len(r.rest)/frontShare) }
 
 // best returns the node with the best score that still holds, or none.
 func (r *ranking) best(stamps []uint32) int32 {
@@ -92,44 +92,31 @@ func (r *ranking) best(stamps []uint32) int32 {
 	}
 }
 
-// refill moves the best of rest to the empty front.
+// refill moves the best of rest to the empty front: all up to the best of a sample, which takes one pass.
 func (r *ranking) refill(stamps []uint32) {
-	r.rest = current(r.rest, stamps)
-	split := max(0, len(r.rest)-r.frontLength())
-	if split > 0 {
-		selectAt(r.rest, split-1)
-		r.limit = r.rest[split-1]
+	if r.rest = current(r.rest, stamps); len(r.rest) <= shortFront {
+		r.front, r.rest = append(r.front, r.rest...), r.rest[:0]
+	} else {
+		r.limit = r.rest[0]
+		for i := range frontShare {
+			if sample := &r.rest[i*len(r.rest)/frontShare]; sample.before(&r.limit) {
+				r.limit = *sample
+			}
+		}
+		kept := 0
+		for i := range r.rest {
+			if item := &r.rest[i]; r.limit.before(item) {
+				r.rest[kept], kept = *item, kept+1
+			} else {
+				r.front = append(r.front, *item)
+			}
+		}
+		r.rest = r.rest[:kept]
 	}
-	r.front, r.rest = append(r.front, r.rest[split:]...), r.rest[:split]
 	slices.SortFunc(r.front, func(a, b ranked) int {
 		if b.before(&a) {
 			return -1
 		}
 		return 1
 	})
-}
-
-// selectAt puts at index at the score that belongs there, with worse ones before it and better ones after (Hoare's FIND).
-func selectAt(scores []ranked, at int) {
-	for low, high := 0, len(scores)-1; low < high; {
-		pivot, i, j := scores[(low+high)/2], low, high
-		for i <= j {
-			for pivot.before(&scores[i]) {
-				i++
-			}
-			for scores[j].before(&pivot) {
-				j--
-			}
-			if i <= j {
-				scores[i], scores[j] = scores[j], scores[i]
-				i, j = i+1, j-1
-			}
-		}
-		if j < at {
-			low = i
-		}
-		if at < i {
-			high = j
-		}
-	}
 }

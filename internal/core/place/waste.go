@@ -5,7 +5,7 @@ import (
 )
 
 // The weights of LeastWaste, for amounts in thousandths of a card. docs/placement.md says how they were found.
-var (
+const (
 	// Usable capacity beyond what the node's free CPUs, or memory, can feed is as good as lost.
 	starvedOfCPUs, cpuReach      = 13.0, 1 / 0.927
 	starvedOfMemory, memoryReach = 1.43, 1 / 1.68
