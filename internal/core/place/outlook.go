@@ -7,6 +7,9 @@ import (
 	"github.com/croft/croft/internal/core/unit"
 )
 
+// maxWide is how many of the commonest wide shapes a node is judged by, which bounds the cost of a score.
+const maxWide = 64
+
 // A build is nodes with the same hardware.
 type build struct {
 	views []*view
@@ -114,7 +117,7 @@ func (s *scorer) lookOut(mix *Mix) outlook {
 			}
 		}
 		for _, b := range builds {
-			if n.cards > 1 && b.serving(n.ask) > 0 {
+			if n.cards > 1 && len(b.wide) < maxWide && b.serving(n.ask) > 0 {
 				b.wide = append(b.wide, wide{n.cards, n.cpus, n.memory, pressure})
 			}
 		}

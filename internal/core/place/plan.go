@@ -3,7 +3,8 @@ package place
 import "github.com/croft/croft/internal/core/job"
 
 // Workload is a request with a name. Readers of traces mark a request for no CPUs
-// with NoCPUs, and make their nodes' cards with OpaqueCard and set Node.Shares.
+// with NoCPUs, and make their nodes' cards with OpaqueCard and set Node.Shares. They keep
+// a list of models as it was written, repeats included, since FGD tells shapes apart by that text.
 type Workload struct {
 	Name    string
 	Request job.Request

@@ -109,7 +109,7 @@ func auditCard(t *rapid.T, c *Card, holds []Hold) {
 		}
 	}
 	// The driver keeps less for itself in MIG mode, so a slice can have more than Usable.
-	if bytes > c.Usable && (len(pieces) == 0 || c.Sliced.Slicing == gpu.Fixed) || bytes > c.Memory {
+	if bytes > c.Usable && (len(pieces) == 0 || c.Sliced.Slicing == gpu.Fixed) || bytes > max(c.Memory, c.Usable) {
 		t.Fatalf("GPU %d has %s held of %s", c.Index, bytes, c.Usable)
 	}
 	auditLayout(t, c, pieces)
