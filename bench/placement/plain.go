@@ -15,10 +15,10 @@ import (
 type plainFGD struct {
 	// shortcuts has it remember each node's fragmentation, and try only one of a node's equally full GPUs.
 	shortcuts bool
-	nodes   []plainNode
-	typical []plainPod
-	models  []string
-	after   []int
+	nodes     []plainNode
+	typical   []plainPod
+	models    []string
+	after     []int
 }
 
 type plainNode struct {

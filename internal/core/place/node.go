@@ -60,7 +60,7 @@ func OpaqueCard(node string, index int, label string) Card {
 	}}
 }
 
-// NoCPUs, as a request's CPUs, asks for none at all, as a trace may. Zero asks for the default of one.
+// NoCPUs is the CPUs of a request for none at all, as a trace may have. Zero asks for the default of one.
 const NoCPUs unit.CPUs = -1
 
 // CPUsOf is how many CPUs a placement of r holds.

@@ -30,13 +30,15 @@ func node(name, declared string, way sharing) *Node {
 	n := &Node{Name: name, CPUs: 64 * unit.CPU, Memory: 512 * unit.GiB, Shares: way != exclusive}
 	for _, c := range list {
 		card := Card{Card: c, Reshape: true}
-		if way == sliced || way == migMode {
+		switch way {
+		case sliced, migMode:
 			card.Sliced = gpu.GeometryOf(c)
 			card.MIG = way == migMode && card.Sliced != nil && c.Vendor == gpu.NVIDIA
-		} else if way == fixed {
+		case fixed:
 			card.Sliced = &gpu.Geometry{Slicing: gpu.Fixed, Profiles: []gpu.Profile{
 				{Name: "small", Memory: 16 * unit.GiB, Units: 27}, {Name: "large", Memory: 32 * unit.GiB, Units: 55},
 			}}
+		default:
 		}
 		n.Cards = append(n.Cards, card)
 	}

@@ -6,10 +6,10 @@ import (
 
 // The weights of LeastWaste, for amounts in thousandths of a card. docs/placement.md says how they were found.
 const (
-	// Usable capacity beyond what the node's free CPUs, or memory, can feed is as good as lost.
-	starvedOfCPUs, cpuReach      = 13.0, 1 / 0.927
+	// Usable capacity beyond what the node's free CPUs and memory can feed is as good as lost. Memory counts a little sooner.
+	starvation, hostReach        = 13.0, 1 / 0.927
 	starvedOfMemory, memoryReach = 1.43, 1 / 1.68
-	// Short of that, CPUs are best spent where they are plentiful.
+	// Short of that, they are best spent where they are plentiful.
 	imbalance, imbalanceFloor = 0.359, 581.0
 	// Capacity is worth more where requests for several cards, or for few models, can use it.
 	wideWorth, scarceWorth = 2.45, 12.5
@@ -77,12 +77,16 @@ func (o *outlook) stockOf(v *view) stock {
 
 // potential is the waste to be expected of a node with that stock, less the worth of what it keeps open.
 func (o *outlook) potential(v *view, s *stock) float64 {
-	fed := float64(s.cpus) * o.perCPU
-	p := imbalance*s.usable*s.usable/(fed+imbalanceFloor) - scarceWorth*s.scarce
-	if starved := s.usable - fed*cpuReach; starved > 0 {
-		p += starvedOfCPUs * starved
+	// fed is how much of the cards the node's CPUs and memory could keep busy, whichever runs out first.
+	fed, fedByMemory := float64(s.cpus)*o.perCPU, float64(s.memory)*o.perByte
+	if o.perByte > 0 && fedByMemory < fed {
+		fed = fedByMemory
 	}
-	if starved := s.usable - float64(s.memory)*o.perByte*memoryReach; starved > 0 && o.perByte > 0 {
+	p := imbalance*s.usable*s.usable/(fed+imbalanceFloor) - scarceWorth*s.scarce
+	if starved := s.usable - fed*hostReach; starved > 0 {
+		p += starvation * starved
+	}
+	if starved := s.usable - fedByMemory*memoryReach; starved > 0 && o.perByte > 0 {
 		p += starvedOfMemory * starved
 	}
 	for i := range v.wide {
