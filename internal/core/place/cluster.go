@@ -1,40 +1,59 @@
 package place
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/unit"
 )
 
 // Cluster gives a Chooser's answers at a cost that does not grow with the number of nodes.
 //
-// Empty nodes with the same hardware are one class, of which only the first is scored. Each
-// shape of request keeps its scores in a heap, and scores only the nodes that have changed
-// since it was last asked for. A Cluster is not safe for concurrent use.
+// Nodes with the same hardware and the same room are one class, of which only the first is
+// scored. Each shape of request remembers its scores, and scores only the nodes that have
+// changed since it was last asked for. A Cluster is not safe for concurrent use.
 type Cluster struct {
 	scorer *scorer
 	nodes  []*Node
 	ranks  map[string]int32
 	// entries has one for each node. Those worth scoring are linked from the most recently changed.
 	entries []entry
+	// stamps says when each node last changed, and is 0 while an earlier node of its class stands for it.
+	stamps  []uint32
 	newest  int32
 	clock   uint32
+	classes map[classKey]*class
 	shapes  map[shapeKey]*ranking
 	// ranked counts the scores that shapes holds.
 	ranked int
 }
 
 type entry struct {
-	// stamp is when the node last changed, and 0 while an earlier node of its class stands for it.
-	stamp        uint32
 	older, newer int32
-	// twin is the next node of its class.
-	twin int32
+	build        int32
+	// class is nil for a node that is like no other.
+	class *class
+}
+
+// A class has its nodes from last to first.
+type class struct {
+	key   classKey
+	nodes []int32
+}
+
+type classKey struct {
+	build  int32
+	used   bool
+	cpus   unit.CPUs
+	memory unit.Bytes
+	// cards has each card's free memory, and a bit for whether it is empty.
+	cards [8]unit.Bytes
 }
 
 const (
 	none = -1
-	// These bound the memory of the heaps when a trace has very many shapes.
+	// These bound the memory of the rankings when a trace has very many shapes.
 	maxRanked, maxShapes = 4 << 20, 1 << 14
 )
 
@@ -42,32 +61,79 @@ const (
 func NewCluster(nodes []*Node, c Chooser) *Cluster {
 	k := &Cluster{
 		nodes: make([]*Node, len(nodes)), ranks: make(map[string]int32, len(nodes)),
-		entries: make([]entry, len(nodes)), newest: none, shapes: map[shapeKey]*ranking{},
+		entries: make([]entry, len(nodes)), stamps: make([]uint32, len(nodes)), newest: none, classes: map[classKey]*class{},
+		shapes: map[shapeKey]*ranking{},
 	}
 	for i, n := range nodes {
-		k.nodes[i], k.ranks[n.Name], k.entries[i].twin = n.Clone(), int32(i), none
+		k.nodes[i], k.ranks[n.Name] = n.Clone(), int32(i)
 	}
 	k.scorer = newScorer(c, k.nodes)
-	for _, b := range k.scorer.builds() {
-		last := none
-		for _, v := range b.views {
-			if v.pristine() && last != none {
-				k.entries[last].twin = int32(v.rank)
-			} else {
-				k.list(int32(v.rank))
-			}
-			if v.pristine() {
-				last = v.rank
-			}
+	for number, b := range k.scorer.builds() {
+		for _, v := range slices.Backward(b.views) {
+			k.entries[v.rank].build = int32(number)
+			k.join(int32(v.rank))
+		}
+	}
+	for i := range int32(len(nodes)) {
+		if k.entries[i].leads(i) {
+			k.list(i)
 		}
 	}
 	return k
 }
 
-// pristine reports whether the node's hardware is all there is to know of it.
-func (v *view) pristine() bool {
-	return !v.used && !v.linked && v.empty == len(v.cards) &&
-		!slices.ContainsFunc(v.node.Cards, func(c Card) bool { return c.Excess > 0 || len(c.Slices) > 0 })
+func (e *entry) leads(i int32) bool {
+	return e.class == nil || e.class.nodes[len(e.class.nodes)-1] == i
+}
+
+// classKey fails for a node whose links or slices set it apart, or that has too many cards to describe.
+func (v *view) classKey(build int32) (classKey, bool) {
+	key := classKey{build: build, used: v.used, cpus: v.cpus, memory: v.memory}
+	if v.linked || len(v.cards) > len(key.cards) {
+		return key, false
+	}
+	for i := range v.cards {
+		c := &v.cards[i]
+		if c.layout != nil && len(c.layout.used)+len(c.layout.spare) > 0 {
+			return key, false
+		}
+		if key.cards[i] = c.bytes << 1; c.empty {
+			key.cards[i] |= 1
+		}
+	}
+	return key, true
+}
+
+func (c *class) find(i int32) int {
+	at, _ := slices.BinarySearchFunc(c.nodes, i, func(a, b int32) int { return cmp.Compare(b, a) })
+	return at
+}
+
+func (k *Cluster) join(i int32) {
+	e := &k.entries[i]
+	key, ok := k.scorer.views[i].classKey(e.build)
+	if !ok {
+		return
+	}
+	if e.class = k.classes[key]; e.class == nil {
+		e.class = &class{key: key}
+		k.classes[key] = e.class
+	}
+	e.class.nodes = slices.Insert(e.class.nodes, e.class.find(i), i)
+}
+
+// leave takes a node out of its class, for which the next then stands.
+func (k *Cluster) leave(i int32) {
+	c := k.entries[i].class
+	if c == nil {
+		return
+	}
+	at := c.find(i)
+	if k.entries[i].class, c.nodes = nil, slices.Delete(c.nodes, at, at+1); len(c.nodes) == 0 {
+		delete(k.classes, c.key)
+	} else if first := c.nodes[len(c.nodes)-1]; k.stamps[first] == 0 {
+		k.list(first)
+	}
 }
 
 // Nodes returns the nodes as they are now. Only Take and Release may change them.
@@ -93,9 +159,9 @@ func (k *Cluster) Place(r job.Request, near []string) (Placement, bool) {
 	case s.policy == Random:
 		v = s.scan(shape.ask, nil)
 	default:
-		k.ranked -= len(shape.heap)
+		k.ranked -= shape.size()
 		v = k.best(shape)
-		k.ranked += len(shape.heap)
+		k.ranked += shape.size()
 	}
 	return s.placement(v, shape.ask)
 }
@@ -118,22 +184,14 @@ func (k *Cluster) shape(r job.Request) *ranking {
 
 func (k *Cluster) best(shape *ranking) *view {
 	s := k.scorer
-	if len(shape.heap) > 2*len(k.nodes) {
-		shape.heap, shape.seen = shape.heap[:0], 0
-	}
-	for i := k.newest; i != none && k.entries[i].stamp > shape.seen; i = k.entries[i].older {
-		if v := &s.views[i]; v.mayFit(shape.ask) {
-			if c, ok := s.consider(v, shape.ask); ok {
-				shape.push(ranked{c.first, c.second, int32(c.tier), i, k.entries[i].stamp})
-			}
+	for i := k.newest; i != none && k.stamps[i] > shape.seen; i = k.entries[i].older {
+		if v := &s.views[i]; v.mayFit(shape.ask) && s.consider(v, shape.ask) {
+			shape.add(ranked{s.least.first, s.least.second, int32(s.least.tier), i, k.stamps[i]}, k.stamps)
 		}
 	}
 	shape.seen = k.clock
-	for len(shape.heap) > 0 {
-		if top := &shape.heap[0]; top.stamp == k.entries[top.node].stamp {
-			return &s.views[top.node]
-		}
-		shape.pop()
+	if best := shape.best(k.stamps); best != none {
+		return &s.views[best]
 	}
 	return nil
 }
@@ -150,83 +208,35 @@ func (k *Cluster) count(p Placement, sign int) {
 		return
 	}
 	k.nodes[i].count(p, sign)
-	k.changed(i)
-}
-
-func (k *Cluster) changed(i int32) {
 	k.scorer.refresh(&k.scorer.views[i])
-	k.list(i)
-	// The next of its class, if that has not been touched, now stands for the rest.
-	if twin := k.entries[i].twin; twin != none && k.entries[twin].stamp == 0 {
-		k.list(twin)
+	k.unlist(i)
+	k.leave(i)
+	if k.join(i); k.entries[i].leads(i) {
+		k.list(i)
 	}
 }
 
-// list makes a node the most recently changed.
+// list makes a node that is not listed the most recently changed.
 func (k *Cluster) list(i int32) {
-	e := &k.entries[i]
-	if i != k.newest {
-		if e.stamp != 0 {
-			if k.entries[e.newer].older = e.older; e.older != none {
-				k.entries[e.older].newer = e.newer
-			}
-		}
-		if e.older = k.newest; k.newest != none {
-			k.entries[k.newest].newer = i
-		}
-		k.newest = i
+	if k.newest != none {
+		k.entries[k.newest].newer = i
 	}
 	k.clock++
-	e.stamp = k.clock
+	k.entries[i].older, k.entries[i].newer, k.newest, k.stamps[i] = k.newest, none, i, k.clock
 }
 
-// A ranking is one shape's scores, in a binary heap that may hold outdated ones.
-// It does without container/heap, which would allocate for each score.
-type ranking struct {
-	ask  *ask
-	heap []ranked
-	seen uint32
-}
-
-type ranked struct {
-	first, second float64
-	tier, node    int32
-	stamp         uint32
-}
-
-func (a *ranked) before(b *ranked) bool {
-	switch {
-	case a.tier != b.tier:
-		return a.tier < b.tier
-	case a.first != b.first:
-		return a.first < b.first
-	case a.second != b.second:
-		return a.second < b.second
+func (k *Cluster) unlist(i int32) {
+	if k.stamps[i] == 0 {
+		return
 	}
-	return a.node < b.node
-}
-
-func (r *ranking) push(item ranked) {
-	r.heap = append(r.heap, item)
-	at := len(r.heap) - 1
-	for ; at > 0 && item.before(&r.heap[(at-1)/2]); at = (at - 1) / 2 {
-		r.heap[at] = r.heap[(at-1)/2]
+	e := &k.entries[i]
+	if e.older != none {
+		k.entries[e.older].newer = e.newer
 	}
-	r.heap[at] = item
-}
-
-func (r *ranking) pop() {
-	last := len(r.heap) - 1
-	item, at := r.heap[last], 0
-	for child := 1; child < last; child = 2*at + 1 {
-		if child+1 < last && r.heap[child+1].before(&r.heap[child]) {
-			child++
-		}
-		if !r.heap[child].before(&item) {
-			break
-		}
-		r.heap[at], at = r.heap[child], child
+	if e.newer != none {
+		k.entries[e.newer].older = e.older
+	} else {
+		k.newest = e.older
 	}
-	r.heap[at] = item
-	r.heap = r.heap[:last]
+	k.stamps[i] = 0
 }

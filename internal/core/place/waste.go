@@ -1,17 +1,15 @@
 package place
 
 import (
-	"slices"
-
 	"github.com/croft/croft/internal/core/unit"
 )
 
 // The weights of LeastWaste, for amounts in thousandths of a card. docs/placement.md says how they were found.
-var (
-	// Usable capacity beyond what the node's free CPUs, or memory, can feed is as good as lost.
-	starvedOfCPUs, cpuReach      = 13.0, 1 / 0.927
+const (
+	// Usable capacity beyond what the node's free CPUs and memory can feed is as good as lost. Memory counts a little sooner.
+	starvation, hostReach        = 13.0, 1 / 0.927
 	starvedOfMemory, memoryReach = 1.43, 1 / 1.68
-	// Short of that, CPUs are best spent where they are plentiful.
+	// Short of that, they are best spent where they are plentiful.
 	imbalance, imbalanceFloor = 0.359, 581.0
 	// Capacity is worth more where requests for several cards, or for few models, can use it.
 	wideWorth, scarceWorth = 2.45, 12.5
@@ -68,7 +66,7 @@ func (o *outlook) usable(free float64) float64 {
 }
 
 func (o *outlook) stockOf(v *view) stock {
-	s := stock{cpus: v.cpus, memory: v.memory, free: v.free, empty: v.empty, used: v.used}
+	s := stock{cpus: v.cpus, memory: v.memory, free: v.free, empty: len(v.empties), used: v.used}
 	for i := range v.cards {
 		c := &v.cards[i]
 		s.usable += o.usable(c.free)
@@ -79,12 +77,16 @@ func (o *outlook) stockOf(v *view) stock {
 
 // potential is the waste to be expected of a node with that stock, less the worth of what it keeps open.
 func (o *outlook) potential(v *view, s *stock) float64 {
-	fed := float64(s.cpus) * o.perCPU
-	p := imbalance*s.usable*s.usable/(fed+imbalanceFloor) - scarceWorth*s.scarce
-	if starved := s.usable - fed*cpuReach; starved > 0 {
-		p += starvedOfCPUs * starved
+	// fed is how much of the cards the node's CPUs and memory could keep busy, whichever runs out first.
+	fed, fedByMemory := float64(s.cpus)*o.perCPU, float64(s.memory)*o.perByte
+	if o.perByte > 0 && fedByMemory < fed {
+		fed = fedByMemory
 	}
-	if starved := s.usable - float64(s.memory)*o.perByte*memoryReach; starved > 0 && o.perByte > 0 {
+	p := imbalance*s.usable*s.usable/(fed+imbalanceFloor) - scarceWorth*s.scarce
+	if starved := s.usable - fed*hostReach; starved > 0 {
+		p += starvation * starved
+	}
+	if starved := s.usable - fedByMemory*memoryReach; starved > 0 && o.perByte > 0 {
 		p += starvedOfMemory * starved
 	}
 	for i := range v.wide {
@@ -141,15 +143,17 @@ func (l *layout) loss(o *opening, demand map[string]float64) float64 {
 	if !l.card.Reshape {
 		return thousand * l.card.compute(o.slice.Memory, o.slice.Units)
 	}
-	after := append(slices.Clip(l.used), o.slice)
+	for i := len(l.rooms); i < len(profiles); i++ {
+		l.rooms = append(l.rooms, l.room(&profiles[i]))
+	}
 	var loss float64
 	for i := range profiles {
 		p, weight := &profiles[i], 1/float64(len(profiles))
 		if demand != nil {
 			weight = demand[p.Name]
 		}
-		if before := l.room(l.used, p); before > 0 {
-			loss += weight * float64(before-l.room(after, p)) * l.card.compute(p.Memory, p.Units)
+		if l.rooms[i] > 0 {
+			loss += weight * float64(l.rooms[i]-l.room(p, o.slice)) * l.card.compute(p.Memory, p.Units)
 		}
 	}
 	return thousand * loss
