@@ -72,7 +72,7 @@ func (a *app) root() *cobra.Command {
 		}
 	}
 	group("Jobs:", a.run(), a.submit(), a.ls(), a.show(), a.logs(), a.why(), a.wait(), a.cancel(), a.retry(), a.rm(), a.check())
-	group("Prices:", a.offers())
+	group("Prices:", a.offers(), a.cost())
 	group("The farm:", a.status(), a.farm(), a.doctor(), a.serve(), a.shutdown())
 	return root
 }

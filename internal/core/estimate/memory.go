@@ -205,3 +205,9 @@ func (s Setup) logits() float64 {
 
 // GiB gives a size as a number of them.
 func GiB(size unit.Bytes) float64 { return float64(size) / float64(unit.GiB) }
+
+// HostMemory is what offloading moves to the machine's own memory, for all its cards together.
+func (s Setup) HostMemory() unit.Bytes {
+	optimizer := when(s.Offload.Optimizer || s.Offload.Weights, s.Trained()*(2*s.trainedBytes()+s.stateBytes()), 0)
+	return bytes(optimizer + when(s.Offload.Weights && s.Rank > 0, s.modelBytes(), 0))
+}

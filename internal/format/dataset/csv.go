@@ -1,0 +1,50 @@
+package dataset
+
+import (
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/croft/croft/internal/core/estimate"
+)
+
+// csv reads a table whose first line names its columns, as trainers do. A cell may hold line breaks.
+func (r Reader) csv(content *io.SectionReader, head []byte, s *sampler) (estimate.Data, error) {
+	first, _, _ := bytes.Cut(bytes.TrimSpace(head), []byte("\n"))
+	comma := slices.MaxFunc([]byte(",;\t"), func(a, b byte) int { return bytes.Count(first, []byte{a}) - bytes.Count(first, []byte{b}) })
+	open := func(text io.Reader) *csv.Reader {
+		table := csv.NewReader(text)
+		table.Comma, table.FieldsPerRecord, table.LazyQuotes, table.ReuseRecord = rune(comma), -1, true, true
+		return table
+	}
+	var header []string
+	for table := open(content); ; {
+		start := table.InputOffset()
+		cells, err := table.Read()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		switch {
+		case err != nil:
+			return estimate.Data{}, err
+		case !slices.ContainsFunc(cells, func(cell string) bool { return strings.TrimSpace(cell) != "" }):
+		case header == nil:
+			header = slices.Clone(cells)
+		default:
+			s.add(start, table.InputOffset()-start)
+		}
+	}
+	return s.measure(content, func(line []byte) (int, bool) {
+		cells, err := open(bytes.NewReader(line)).Read()
+		in := row{}
+		for i, key := range header {
+			if c := in.column(key); i < len(cells) {
+				c.add("", cells[i])
+			}
+		}
+		return r.length(in), err == nil
+	})
+}
