@@ -82,16 +82,11 @@ func stored(home string, kind price.Kind) ([]string, error) {
 
 func readStored(home string, kind price.Kind, name string, emit func(price.Offer)) error {
 	path := tablePath(home, kind, name)
-	file, err := os.Open(path)
-	if err != nil {
-		return fmt.Errorf("reading prices: %w", err)
-	}
-	defer func() { _ = file.Close() }()
-	switch err := pricefeed.ReadTable(file, kind, emit); {
+	switch err := readTable(path, kind, emit); {
 	case err == nil:
 		return nil
 	case errors.Is(err, pricefeed.ErrNewer):
-		return fmt.Errorf("%s: %w; upgrade croft, or set CROFT_HOME to another folder", path, err)
+		return newerError(path, err)
 	case kind == price.Feed:
 		return fmt.Errorf("%s: %w; `croft offers refresh --provider %s` replaces it, and deleting it brings back the built-in prices", path, err, name)
 	default:

@@ -15,8 +15,8 @@ type Listing struct {
 	// Memory is that of one whole card, as sold or as reported.
 	Memory unit.Bytes
 	Vendor Vendor
-	// Hint is more text about the card, such as its machine's name. Only the form (SXM, PCIe or NVL) is read from it.
-	Hint string
+	// Form is "SXM", "PCIe" or "NVL", as FormIn finds it. A form in Name wins.
+	Form string
 }
 
 // Identify returns the card that a listing means. Every spelling of one card gets the
@@ -27,7 +27,7 @@ func Identify(l Listing) (card Card, known bool) {
 	n := parseName(l.Name)
 	n.dropMarketing()
 	if n.form == anyForm {
-		n.form = formIn(l.Hint)
+		n.form = parseName(l.Form).form
 	}
 	chips := sameChip(&n, l.Vendor)
 	size := cmp.Or(l.Memory, n.memory)
@@ -154,17 +154,17 @@ func isMarketing(word string) bool {
 	return false
 }
 
-// formIn finds a form in free text such as gpu_1x_h100_pcie.
-func formIn(text string) form {
+// FormIn finds how a card is mounted in free text such as gpu_1x_h100_pcie, or gives "".
+func FormIn(text string) string {
 	switch text = strings.ToLower(text); {
 	case strings.Contains(text, "pcie"):
-		return pcie
+		return "PCIe"
 	case strings.Contains(text, "sxm"), strings.Contains(text, "nvlink"), strings.Contains(text, "hbm3"):
-		return sxm
+		return "SXM"
 	case strings.Contains(text, "nvl"):
-		return nvl
+		return "NVL"
 	}
-	return anyForm
+	return ""
 }
 
 func (p product) form() form {

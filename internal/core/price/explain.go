@@ -32,6 +32,16 @@ type misses struct {
 	nearest    Offer
 	fails      failures
 	distance   float64
+	// like is the memory of the model asked for, by which other models are near or far.
+	like unit.Bytes
+}
+
+func newMisses(q *Query) (m misses) {
+	if len(q.GPU.Models) > 0 {
+		card, _ := gpu.Identify(gpu.Listing{Name: q.GPU.Models[0]})
+		m.like = card.Sold()
+	}
+	return m
 }
 
 func (m *misses) add(q *Query, o *Offer, f failures) {
@@ -43,7 +53,7 @@ func (m *misses) add(q *Query, o *Offer, f failures) {
 	for rest := uint16(f); rest != 0; rest &= rest - 1 {
 		c := Condition(bits.TrailingZeros16(rest))
 		m.ruledOut[c]++
-		distance += 1 + gap(q, o, c)
+		distance += 1 + m.gap(q, o, c)
 	}
 	if m.considered == 1 || distance < m.distance || distance == m.distance && Compare(*o, m.nearest) < 0 {
 		m.nearest, m.fails, m.distance = *o, f, distance
@@ -52,11 +62,13 @@ func (m *misses) add(q *Query, o *Offer, f failures) {
 
 // gap says how far o is from meeting c, from 0 to 1. Another card is the furthest
 // of all, so that the nearest offer keeps the card that was asked for where it can.
-func gap(q *Query, o *Offer, c Condition) float64 {
+func (m *misses) gap(q *Query, o *Offer, c Condition) float64 {
 	apart := func(a, b float64) float64 { return 0.9 * (1 - min(a, b)/max(a, b, 1e-9)) }
 	switch c {
-	case ByVendor, ByModel:
+	case ByVendor:
 		return 1
+	case ByModel:
+		return 0.9 + apart(float64(o.GPU.Sold()), float64(m.like))/10
 	case ByGPUMemory:
 		if o.UsableGPUMemory() < q.GPU.Memory {
 			return apart(float64(o.UsableGPUMemory()), float64(q.GPU.Memory))

@@ -43,7 +43,10 @@ type Search struct {
 // NewSearch starts a search that keeps the cheapest limit offers, or all of them for a limit of 0.
 func NewSearch(q Query, limit int) *Search {
 	q.GPU.Spec = q.GPU.Listed()
-	return &Search{query: q, limit: limit, cards: map[*gpu.Card]failures{}, regions: map[string]bool{}, providers: map[string]bool{}}
+	return &Search{
+		query: q, limit: limit, misses: newMisses(&q),
+		cards: map[*gpu.Card]failures{}, regions: map[string]bool{}, providers: map[string]bool{},
+	}
 }
 
 // Add considers one offer.
