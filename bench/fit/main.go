@@ -21,7 +21,10 @@ import (
 	"github.com/croft/croft/internal/format/runs"
 )
 
-const constantsFile = "internal/core/estimate/fitted.go"
+const (
+	constantsFile   = "internal/core/estimate/fitted.go"
+	constantsFormat = "Matrix: %.3g, Attention: %.3g, FP8: %.3g, Traffic: %.3g, FusedTraffic: %.3g, Dequantise: %.3g, Link: %.3g"
+)
 
 func main() {
 	write := flag.Bool("write", false, "write the constants to "+constantsFile)
@@ -38,7 +41,8 @@ func main() {
 		}
 	}
 	met := report(os.Stdout, all, predictions)
-	fmt.Printf("\nFitted on all runs: %+.3g\n", fit(all))
+	c := fit(all)
+	fmt.Printf("\nFitted on all runs: "+constantsFormat+"\n", c.Matrix, c.Attention, c.FP8, c.Traffic, c.FusedTraffic, c.Dequantise, c.Link)
 	if *write {
 		source, err := constantsSource(all, predictions)
 		check(err)
@@ -114,13 +118,10 @@ func balanced(sources [][]float64) string {
 
 // constantsSource gives the text of constantsFile.
 func constantsSource(all []estimate.Run, predictions []estimate.Prediction) ([]byte, error) {
-	var speeds, memories []float64
+	var speeds []float64
 	for i, r := range all {
 		if r.Speed > 0 {
 			speeds = append(speeds, r.Speed/predictions[i].Speed)
-		}
-		if r.PeakGiB > 0 {
-			memories = append(memories, r.PeakGiB/predictions[i].PeakGiB)
 		}
 	}
 	c, q := fit(all), estimate.Quantile
@@ -130,10 +131,9 @@ package estimate
 
 // Fitted gives the constants that best explain %d published runs.
 func Fitted() Constants {
-	return Constants{Matrix: %.3g, Attention: %.3g, FP8: %.3g, Traffic: %.3g, FusedTraffic: %.3g, Dequantise: %.3g, Link: %.3g}
+	return Constants{`+constantsFormat+`}
 }
 
 func speedSpread() Spread { return Spread{%.2f, %.2f} }
-func memorySpread() Spread { return Spread{%.2f, %.2f} }
-`, len(speeds), c.Matrix, c.Attention, c.FP8, c.Traffic, c.FusedTraffic, c.Dequantise, c.Link, q(speeds, 0.1), q(speeds, 0.9), q(memories, 0.1), q(memories, 0.9)))
+`, len(speeds), c.Matrix, c.Attention, c.FP8, c.Traffic, c.FusedTraffic, c.Dequantise, c.Link, q(speeds, 0.1), q(speeds, 0.9)))
 }

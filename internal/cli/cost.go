@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/croft/croft/internal/core/estimate"
-	"github.com/croft/croft/internal/core/price"
 	"github.com/croft/croft/internal/core/refuse"
 	"github.com/croft/croft/internal/core/unit"
 	"github.com/croft/croft/internal/home"
@@ -92,16 +91,12 @@ func (a *app) costOfPlan(ctx context.Context, flags *costFlags, args []string) e
 	if len(ranking.Unknown) > 0 && (named || flags.all) {
 		a.notef("left out %s, whose speed or memory croft does not know", strings.Join(ranking.Unknown, ", "))
 	}
-	if oldest := c.oldestPrice(); oldest.Stale(time.Now()) {
-		a.notef("some of these prices are %s old; `croft offers refresh` updates them", unit.Count(oldest.AgeDays(time.Now()), "day"))
+	if best := c.shown[0].Offer; best.Stale(time.Now()) {
+		a.notef("%s's price for the %s is %s old; `croft offers refresh` updates prices", best.Provider, best.GPU.Model, unit.Count(best.AgeDays(time.Now()), "day"))
 	}
 	if a.asJSON {
 		return printJSON(a, c.entries())
 	}
 	a.printCosting(c, config.Trainer)
 	return nil
-}
-
-func (c costing) oldestPrice() *price.Origin {
-	return slices.MinFunc(c.shown, func(a, b estimate.Quote) int { return a.Offer.AsOf.Compare(b.Offer.AsOf) }).Offer.Origin
 }

@@ -43,9 +43,15 @@ func (a *app) printCosting(c costing, trainerName string) {
 	a.printMemory(c.shown[0])
 	a.printChanges(c, listed)
 	a.printDoubts(listed)
-	oldest := c.oldestPrice()
-	a.printf("\n%s\n", a.screen.paint(dim, fmt.Sprintf("Times are for training alone, without set-up, evaluation or saving.\nThe oldest price is of %s, %s ago.",
-		oldest.AsOf.Format(time.DateOnly), unit.Count(oldest.AgeDays(time.Now()), "day"))))
+	ages := make([]int, len(listed))
+	for i, q := range listed {
+		ages[i] = q.Offer.AgeDays(time.Now())
+	}
+	age := unit.Count(slices.Max(ages), "day")
+	if slices.Min(ages) < slices.Max(ages) {
+		age = unit.Thousands(slices.Min(ages)) + " to " + age
+	}
+	a.printf("\n%s\n", a.screen.paint(dim, "Times leave out set-up, evaluation and saving. Prices are "+age+" old."))
 }
 
 func shortfall(q estimate.Quote) float64 {
@@ -68,6 +74,8 @@ func (a *app) printPlan(c costing, trainerName string) {
 	data := []string{unit.Count(int(p.Data.Rows), "row")}
 	if c.RowsAssumed {
 		data[0] += " (assumed)"
+	} else if len(p.Data.Lengths) == 0 && !c.LengthsAssumed {
+		data[0] = unit.Count(int(p.Data.Rows), "sequence")
 	}
 	if len(p.Data.Lengths) > 0 {
 		sum := 0
@@ -125,7 +133,7 @@ func quoteRow(q estimate.Quote, first, fastest bool) []cell {
 	if q.Setup.GPUs > 1 {
 		cards += ", " + string(q.Setup.Sharding)
 	}
-	peak := fmt.Sprintf("%.0f of %.0f GiB", math.Ceil(estimate.GiB(q.Memory.Peak())), estimate.GiB(q.Offer.UsableGPUMemory()))
+	peak := fmt.Sprintf("%.0f of %.0f GiB", max(1, estimate.GiB(q.Memory.Peak())), math.Floor(estimate.GiB(q.Offer.UsableGPUMemory())))
 	return []cell{text(q.Offer.Provider), text(cards), text(q.Offer.Hourly.String()), text(peak), fitCell(q.Fit), text(hours), {total, bold}, {strings.Join(marks, ", "), cyan}}
 }
 
@@ -136,8 +144,9 @@ func fitCell(fit estimate.Fit) cell {
 // printMemory draws each part against the card, or against what is needed if that is more.
 func (a *app) printMemory(q estimate.Quote) {
 	const width = 32
-	m, usable, peak := q.Memory, q.Offer.UsableGPUMemory(), q.PeakGiB()
-	a.printf("\nMemory on each %s at the peak: %s-%s of %s\n", printable(q.Offer.GPU.Model), twoDigits(peak.Low), twoDigits(peak.High), usable)
+	m, usable := q.Memory, q.Offer.UsableGPUMemory()
+	a.printf("\nMemory on each %s at the peak: about %s GiB, or %s with headroom, of %s\n",
+		printable(q.Offer.GPU.Model), twoDigits(estimate.GiB(m.Peak())), twoDigits(estimate.GiB(m.Needed())), usable)
 	t := &table{indent: "  ", wrap: true}
 	for _, part := range []struct {
 		name string

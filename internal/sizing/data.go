@@ -34,9 +34,7 @@ func (s *sizer) data(ctx context.Context, stated Stated) error {
 		return nil
 	}
 	if stated.Rows == 0 || stated.RowTokens == 0 {
-		if err := s.measure(ctx, stated.Rows == 0); err != nil {
-			return err
-		}
+		s.measure(ctx, stated.Rows == 0)
 	}
 	p.Data.Rows = cmp.Or(stated.Rows, p.Data.Rows)
 	const smallVocabulary = 64_000
@@ -57,20 +55,16 @@ func (s *sizer) data(ctx context.Context, stated Stated) error {
 	return nil
 }
 
-func (s *sizer) measure(ctx context.Context, rowsMatter bool) error {
-	counter, err := tokens.New()
-	if err != nil {
-		return err
-	}
+func (s *sizer) measure(ctx context.Context, rowsMatter bool) {
 	sources := s.config.Sources
 	if len(sources) == 0 && rowsMatter {
 		s.Plan.Data.Rows, s.RowsAssumed = AssumedRows, true
 		s.warnf("no data is named, so this assumes %s; give --data, --rows or --tokens", unit.Count(AssumedRows, "row"))
-		return nil
+		return
 	}
 	var parts []estimate.Data
 	for _, source := range sources {
-		part, err := s.source(ctx, dataset.Reader{Tokens: counter}, source)
+		part, err := s.source(ctx, source)
 		if err != nil && rowsMatter {
 			limited := ""
 			if source.Limit > 0 && source.Limit < AssumedRows {
@@ -93,10 +87,9 @@ func (s *sizer) measure(ctx context.Context, rowsMatter bool) error {
 		data.Rows = int64(float64(data.Rows)*(1-held) + 1e-6)
 	}
 	s.Plan.Data = data
-	return nil
 }
 
-func (s *sizer) source(ctx context.Context, reader dataset.Reader, source trainer.Source) (data estimate.Data, err error) {
+func (s *sizer) source(ctx context.Context, source trainer.Source) (data estimate.Data, err error) {
 	if source.Unreadable != "" {
 		return data, errors.New(source.Unreadable)
 	}
@@ -105,9 +98,9 @@ func (s *sizer) source(ctx context.Context, reader dataset.Reader, source traine
 	if _, missing := os.Stat(path); missing != nil && hub.IsName(source.Path) && !dataset.IsDataFile(path) {
 		var found hub.Split
 		found, err = s.hub.Dataset(ctx, source.Path, source.Subset, split)
-		data = reader.Sampled(found.Rows, found.Sample)
+		data = dataset.Sampled(found.Rows, found.Sample)
 	} else {
-		data, err = readFiles(reader, dataFiles(path, split))
+		data, err = readFiles(dataFiles(path, split))
 	}
 	if err == nil && slice != "" {
 		data.Rows, err = sliced(data.Rows, slice)
@@ -115,14 +108,14 @@ func (s *sizer) source(ctx context.Context, reader dataset.Reader, source traine
 	return data, err
 }
 
-func readFiles(reader dataset.Reader, files []string) (estimate.Data, error) {
+func readFiles(files []string) (estimate.Data, error) {
 	if len(files) == 0 {
 		return estimate.Data{}, errors.New("it holds no .jsonl, .json, .csv, .parquet or .txt files")
 	}
 	parts := make([]estimate.Data, len(files))
 	for i, file := range files {
 		var err error
-		if parts[i], err = reader.File(file, len(files)); err != nil {
+		if parts[i], err = dataset.ReadFile(file, len(files)); err != nil {
 			if len(files) > 1 {
 				err = fmt.Errorf("%s: %w", file, err)
 			}

@@ -7,5 +7,4 @@ func Fitted() Constants {
 	return Constants{Matrix: 0.884, Attention: 0.323, FP8: 1.87, Traffic: 4.06, FusedTraffic: 1.67, Dequantise: 6.49, Link: 0.814}
 }
 
-func speedSpread() Spread  { return Spread{0.84, 1.21} }
-func memorySpread() Spread { return Spread{0.95, 1.48} }
+func speedSpread() Spread { return Spread{0.84, 1.21} }

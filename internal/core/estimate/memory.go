@@ -13,6 +13,9 @@ type Memory struct {
 	Buffers unit.Bytes `json:"buffers_bytes"`
 	// Headroom is for the runtime, and for the gaps that the allocator leaves. It is no part of the peak.
 	Headroom unit.Bytes `json:"headroom_bytes"`
+
+	// pageable is the part of the peak that moves to host memory when the card is full.
+	pageable unit.Bytes
 }
 
 // Peak is the sum of the parts, which is what PyTorch reports as allocated.
@@ -26,7 +29,7 @@ type Fit string
 // The verdicts, best first.
 const (
 	Fits Fit = "fits"
-	// Tight means that the tensors fit, but not with the room that the allocator usually takes.
+	// Tight means that the tensors fit, but not with the room that the allocator usually takes, or only by paging.
 	Tight Fit = "tight"
 	No    Fit = "no"
 )
@@ -46,7 +49,7 @@ func (m Memory) On(usable unit.Bytes) Fit {
 	switch {
 	case m.Needed() <= usable:
 		return Fits
-	case m.Peak() <= usable:
+	case m.Peak()-m.pageable <= usable:
 		return Tight
 	}
 	return No
@@ -73,19 +76,24 @@ func (s Setup) Memory() Memory {
 
 	// Gradients are freed after each step, so the first pass of the next starts with none.
 	earlier := bytes(when(s.Accum > 1, gradients, 0))
-	weights, optimizer, buffers := bytes(s.weights()), bytes(state), bytes(s.gathered())
+	buffers := bytes(s.gathered())
 	kept, working := s.activations()
-	peak := Memory{weights, earlier, optimizer, bytes(kept), bytes(s.logits()), buffers, 0}
+	var peak Memory
 	for _, moment := range []Memory{
-		{weights, earlier, optimizer, bytes(kept + working), 0, buffers, 0},
-		{weights, bytes(gradients), optimizer, bytes(working), 0, buffers, 0},
-		{weights, bytes(gradients), optimizer, 0, 0, bytes(temporary), 0},
+		{Gradients: earlier, Activations: bytes(kept), Logits: bytes(s.logits()), Buffers: buffers},
+		{Gradients: earlier, Activations: bytes(kept + working), Buffers: buffers},
+		{Gradients: bytes(gradients), Activations: bytes(working), Buffers: buffers},
+		{Gradients: bytes(gradients), Buffers: bytes(temporary)},
 	} {
 		if moment.Peak() > peak.Peak() {
 			peak = moment
 		}
 	}
+	peak.Weights, peak.Optimizer = bytes(s.weights()), bytes(state)
 	peak.Headroom = runtimeMemory + bytes(lastingSlack*float64(peak.Peak())+passingSlack*max(s.logits(), working, float64(buffers)))
+	if s.Optimizer.Paged {
+		peak.pageable = peak.Optimizer
+	}
 	return peak
 }
 

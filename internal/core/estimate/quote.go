@@ -31,12 +31,6 @@ type Quote struct {
 // Dollars is the price of the whole machine for the quote's hours.
 func (q Quote) Dollars() Range { return q.Hours.Times(q.Offer.Hourly.Float()) }
 
-// PeakGiB gives the peak with the range in which measured ones have fallen.
-func (q Quote) PeakGiB() Range {
-	spread := memorySpread()
-	return Range{spread.Low, 1, spread.High}.Times(GiB(q.Memory.Peak()))
-}
-
 // Choice says how the cards of a machine are used.
 type Choice struct {
 	// Cards is how many the run uses, and 0 for all that the machine has.
@@ -111,7 +105,7 @@ func (s Setup) Doubts(card Card) []string {
 		{s.Precision == FP32, "no measured run computes in 32 bits"},
 		{s.Optimizer.Paged, "a paged optimizer can be several times slower when the card is full"},
 		{s.Offload.Weights || s.Offload.Optimizer, "offloading depends on the host's CPUs and memory"},
-		{s.tokens() < 1024, "micro-batches of under 1,024 tokens are bound by the host, and no measured run has them"},
+		{s.tokens() < 1024, "micro-batches of under 1,024 tokens are bound by the host, and no run with them was timed"},
 		{s.SeqLen > 65536, "few measured runs have sequences this long"},
 	} {
 		if doubt.applies {

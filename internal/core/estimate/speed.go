@@ -27,8 +27,8 @@ const (
 	networkRate = 50e9
 	// hostStepRate is the weights a second that a CPU steps.
 	hostStepRate = 1e9
-	// eagerFP32 is how many times slower 32-bit products are than 16-bit ones, with TF32 off.
-	eagerFP32 = 8
+	// fp32Slowdown is how many times slower 32-bit products are than 16-bit ones, with TF32 off.
+	fp32Slowdown = 8
 )
 
 // Speed is the tokens a second that each card trains on, padding included.
@@ -68,7 +68,7 @@ func (s Setup) passes() float64 { return 2 + s.recomputed() + s.Objective.extraF
 // compute is the seconds for which one micro-batch keeps a card busy.
 func (c Constants) compute(s Setup, card Card) float64 {
 	m, extra := s.Shape, s.Objective.extraForwards()
-	rate := card.MatrixRate / when(s.Precision == FP32, eagerFP32, 1)
+	rate := card.MatrixRate / when(s.Precision == FP32, fp32Slowdown, 1)
 
 	// A pass costs two operations a weight, and so do the gradients of those that are trained.
 	weightGradients := when(s.Rank == 0, 1, 0)

@@ -8,10 +8,10 @@ package tokens
 import (
 	"bytes"
 	"encoding/base64"
-	"fmt"
 	"math"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 
@@ -21,14 +21,14 @@ import (
 // Name is the tokenizer's.
 const Name = "cl100k_base"
 
-// Counter is safe for concurrent use.
-type Counter struct{ ranks map[string]int32 }
+// vocabulary gives each token's rank.
+type vocabulary map[string]int32
 
-// New unpacks the vocabulary that is built into the binary, which takes some milliseconds.
-func New() (*Counter, error) {
+// unpacked takes some milliseconds the first time. The file is part of the binary, so a failure is a bad build.
+var unpacked = sync.OnceValue(func() vocabulary {
 	table, err := assets.Assets.ReadFile(Name + ".tiktoken")
 	if err != nil {
-		return nil, fmt.Errorf("unpacking the tokenizer: %w", err)
+		panic(err)
 	}
 	// Lines are in order of rank. One string backs every key.
 	var all []byte
@@ -36,36 +36,37 @@ func New() (*Counter, error) {
 	for line := range bytes.Lines(table) {
 		encoded, _, _ := bytes.Cut(line, []byte(" "))
 		if all, err = base64.StdEncoding.AppendDecode(all, encoded); err != nil {
-			return nil, fmt.Errorf("unpacking the tokenizer: %w", err)
+			panic(err)
 		}
 		ends = append(ends, len(all))
 	}
-	c, text, start := &Counter{make(map[string]int32, len(ends))}, string(all), 0
+	v, text, start := make(vocabulary, len(ends)), string(all), 0
 	for rank, end := range ends {
-		c.ranks[text[start:end]], start = int32(rank), end
+		v[text[start:end]], start = int32(rank), end
 	}
-	return c, nil
-}
+	return v
+})
 
 // longestPiece bounds the quadratic cost of merging. A longer run with no break is counted in parts.
 const longestPiece = 256
 
 // Count returns the number of tokens in text.
-func (c *Counter) Count(text string) (n int) {
+func Count(text string) (n int) {
+	v := unpacked()
 	for text != "" {
 		piece := text[:pieceLength(text)]
 		text = text[len(piece):]
 		for ; len(piece) > longestPiece; piece = piece[longestPiece:] {
-			n += c.merge(piece[:longestPiece])
+			n += v.merge(piece[:longestPiece])
 		}
-		n += c.merge(piece)
+		n += v.merge(piece)
 	}
 	return n
 }
 
 // merge joins the pair of parts with the lowest rank until none is a token, and counts what is left.
-func (c *Counter) merge(piece string) int {
-	if _, ok := c.ranks[piece]; ok {
+func (v vocabulary) merge(piece string) int {
+	if _, ok := v[piece]; ok {
 		return 1
 	}
 	type part struct{ start, rankWithNext int32 }
@@ -76,7 +77,7 @@ func (c *Counter) merge(piece string) int {
 	rate := func(i int) {
 		parts[i].rankWithNext = math.MaxInt32
 		if i+2 < len(parts) {
-			if rank, ok := c.ranks[piece[parts[i].start:parts[i+2].start]]; ok {
+			if rank, ok := v[piece[parts[i].start:parts[i+2].start]]; ok {
 				parts[i].rankWithNext = rank
 			}
 		}

@@ -11,8 +11,8 @@ import (
 	"github.com/croft/croft/internal/core/estimate"
 )
 
-// csv reads a table whose first line names its columns, as trainers do. A cell may hold line breaks.
-func (r Reader) csv(content *io.SectionReader, head []byte, s *sampler) (estimate.Data, error) {
+// readCSV reads a table whose first line names its columns, as trainers do. A cell may hold line breaks.
+func readCSV(content *io.SectionReader, head []byte, s *sampler) (estimate.Data, error) {
 	first, _, _ := bytes.Cut(bytes.TrimSpace(head), []byte("\n"))
 	comma := slices.MaxFunc([]byte(",;\t"), func(a, b byte) int { return bytes.Count(first, []byte{a}) - bytes.Count(first, []byte{b}) })
 	open := func(text io.Reader) *csv.Reader {
@@ -45,6 +45,6 @@ func (r Reader) csv(content *io.SectionReader, head []byte, s *sampler) (estimat
 				c.add("", cells[i])
 			}
 		}
-		return r.length(in), err == nil
+		return rowLength(in), err == nil
 	})
 }

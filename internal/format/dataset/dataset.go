@@ -16,7 +16,6 @@ import (
 	"strings"
 
 	"github.com/croft/croft/internal/core/estimate"
-	"github.com/croft/croft/internal/core/tokens"
 )
 
 const (
@@ -28,17 +27,14 @@ const (
 	unseenFactor = 2
 )
 
-// Reader measures rows with one tokenizer.
-type Reader struct{ Tokens *tokens.Counter }
-
-// IsDataFile reports whether a name ends as the files that File reads do.
+// IsDataFile reports whether a name ends as the files that ReadFile reads do.
 func IsDataFile(path string) bool {
 	return slices.Contains([]string{".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".txt"}, strings.ToLower(filepath.Ext(path)))
 }
 
-// File reads JSONL, JSON, CSV, Parquet or text. It is one of so many files that share the
+// ReadFile reads JSONL, JSON, CSV, Parquet or text. It is one of so many files that share the
 // sample. Blank and broken lines are not rows. Errors do not repeat the path.
-func (r Reader) File(path string, files int) (estimate.Data, error) {
+func ReadFile(path string, files int) (estimate.Data, error) {
 	info, err := os.Stat(path)
 	if inner, ok := errors.AsType[*fs.PathError](err); ok {
 		return estimate.Data{}, inner.Err
@@ -51,11 +47,11 @@ func (r Reader) File(path string, files int) (estimate.Data, error) {
 		return estimate.Data{}, errors.Unwrap(err)
 	}
 	defer func() { _ = file.Close() }()
-	return r.Read(io.NewSectionReader(file, 0, info.Size()), strings.ToLower(filepath.Ext(path)), files)
+	return Read(io.NewSectionReader(file, 0, info.Size()), strings.ToLower(filepath.Ext(path)), files)
 }
 
-// Read is File for content whose name has this extension.
-func (r Reader) Read(content *io.SectionReader, extension string, files int) (data estimate.Data, err error) {
+// Read is ReadFile for content whose name has this extension.
+func Read(content *io.SectionReader, extension string, files int) (data estimate.Data, err error) {
 	head := make([]byte, 4096)
 	n, _ := content.ReadAt(head, 0) // a failure here repeats below
 	head = head[:n]
@@ -66,19 +62,19 @@ func (r Reader) Read(content *io.SectionReader, extension string, files int) (da
 	start := bytes.TrimSpace(head)
 	switch {
 	case extension == ".parquet":
-		data, err = r.parquet(content, s.size)
+		data, err = readParquet(content, s.size)
 	case bytes.HasPrefix(head, []byte("version https://git-lfs")):
 		err = errors.New("it is a Git LFS pointer; run `git lfs pull`")
 	case bytes.IndexByte(head, 0) >= 0:
 		err = errors.New("it is not UTF-8 text; unpack it, or save it as UTF-8")
 	case extension == ".csv", extension == ".tsv":
-		data, err = r.csv(content, head, s)
+		data, err = readCSV(content, head, s)
 	case extension == ".txt":
-		data, err = s.lines(content, func(line []byte) (int, bool) { return r.count(string(line)) + 1, true })
+		data, err = s.lines(content, func(line []byte) (int, bool) { return count(string(line)) + 1, true })
 	case bytes.HasPrefix(start, []byte("[")):
-		data, err = r.array(content, s)
+		data, err = readArray(content, s)
 	case bytes.HasPrefix(start, []byte("{")), extension == ".jsonl", extension == ".ndjson", extension == ".json":
-		data, err = s.lines(content, r.jsonRow)
+		data, err = s.lines(content, jsonRow)
 	default:
 		err = errors.New("croft reads .jsonl, .json, .csv, .parquet and .txt")
 	}
@@ -88,8 +84,8 @@ func (r Reader) Read(content *io.SectionReader, extension string, files int) (da
 	return data, err
 }
 
-// array reads a file that is one JSON array.
-func (r Reader) array(content *io.SectionReader, s *sampler) (estimate.Data, error) {
+// readArray reads a file that is one JSON array.
+func readArray(content *io.SectionReader, s *sampler) (estimate.Data, error) {
 	decoder := json.NewDecoder(content)
 	_, err := decoder.Token()
 	var row json.RawMessage
@@ -104,14 +100,14 @@ func (r Reader) array(content *io.SectionReader, s *sampler) (estimate.Data, err
 	if err != nil {
 		return estimate.Data{}, fmt.Errorf("its JSON is broken after row %d: %w", s.rows, err)
 	}
-	return s.measure(content, r.jsonRow)
+	return s.measure(content, jsonRow)
 }
 
 // Sampled describes a dataset of so many rows from some of them, each a JSON object.
-func (r Reader) Sampled(rows int64, sample []json.RawMessage) estimate.Data {
+func Sampled(rows int64, sample []json.RawMessage) estimate.Data {
 	data := estimate.Data{Rows: rows}
 	for _, row := range sample {
-		if length, ok := r.jsonRow(row); ok {
+		if length, ok := jsonRow(row); ok {
 			data.Lengths = append(data.Lengths, length)
 		}
 	}

@@ -19,8 +19,8 @@ const (
 	mostDecodedRows = 200_000
 )
 
-// parquet takes the count from the footer, and samples row groups spread through the file.
-func (r Reader) parquet(content *io.SectionReader, size int) (data estimate.Data, err error) {
+// readParquet takes the count from the footer, and samples row groups spread through the file.
+func readParquet(content *io.SectionReader, size int) (data estimate.Data, err error) {
 	// The library panics on some damaged files, and allocates whatever length the footer claims.
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -48,7 +48,7 @@ func (r Reader) parquet(content *io.SectionReader, size int) (data estimate.Data
 		share := min(1, decodedBytes/float64(picked)/float64(max(1, file.Metadata().RowGroups[at].TotalByteSize)))
 		reach := min(part.Rows, mostDecodedRows/int64(picked), int64(share*float64(part.Rows))+8)
 		err := sampleGroup(groups[at], reach, int64(max(1, size/picked)), func(values parquet.Row) {
-			part.Lengths = append(part.Lengths, r.length(parquetRow(paths, values)))
+			part.Lengths = append(part.Lengths, rowLength(parquetRow(paths, values)))
 		})
 		if err != nil {
 			return estimate.Data{}, fmt.Errorf("it is a damaged Parquet file: %w", err)

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/croft/croft/internal/core/tokens"
 )
 
 const (
@@ -50,9 +52,9 @@ func (c *column) add(key, value string) {
 }
 
 // count tokenizes short text whole, and long text in pieces spread through it.
-func (r Reader) count(text string) int {
+func count(text string) int {
 	if len(text) <= countedBytes {
-		return r.Tokens.Count(text)
+		return tokens.Count(text)
 	}
 	const pieces = 4
 	counted, size := 0, 0
@@ -62,20 +64,20 @@ func (r Reader) count(text string) int {
 		if from, to := strings.IndexByte(piece, ' '), strings.LastIndexByte(piece, ' '); to-from > len(piece)/2 {
 			piece = piece[from:to]
 		}
-		counted, size = counted+r.Tokens.Count(piece), size+len(piece)
+		counted, size = counted+tokens.Count(piece), size+len(piece)
 	}
 	return counted * len(text) / size
 }
 
-// length is the tokens of the row's longest sequence. The keys that it has decide which of them are trained on.
-func (r Reader) length(in row) int {
+// rowLength is the tokens of the row's longest sequence. The keys that it has decide which of them are trained on.
+func rowLength(in row) int {
 	has := func(keys ...string) bool {
 		return !slices.ContainsFunc(keys, func(key string) bool { return in[key] == nil })
 	}
 	sum := func(keys ...string) (n int) {
 		for _, key := range keys {
 			if c := in[key]; c != nil {
-				n += r.count(c.text.String()) + c.turns*turnTokens
+				n += count(c.text.String()) + c.turns*turnTokens
 			}
 		}
 		return n
@@ -105,10 +107,10 @@ func (r Reader) length(in row) int {
 }
 
 // jsonRow measures an object or a string, and refuses anything else.
-func (r Reader) jsonRow(text []byte) (int, bool) {
+func jsonRow(text []byte) (int, bool) {
 	var plain string
 	if bytes.HasPrefix(text, []byte(`"`)) && json.Unmarshal(text, &plain) == nil {
-		return r.count(plain) + 1, true
+		return count(plain) + 1, true
 	}
 	// A row's values have whatever shape its author gave them.
 	var object map[string]any
@@ -121,7 +123,7 @@ func (r Reader) jsonRow(text []byte) (int, bool) {
 			in.column(key).walk("", object[key])
 		}
 	}
-	return r.length(in), true
+	return rowLength(in), true
 }
 
 func (c *column) walk(key string, value any) {
