@@ -75,6 +75,9 @@ func (s *sizer) measure(ctx context.Context, rowsMatter bool) {
 		} else if err != nil {
 			s.warnf("cannot read the dataset %s (%v)", source.Path, err)
 		}
+		if part.Broken > 0 {
+			s.warnf("left out about %s of %s that could not be read as JSON", unit.Count(int(part.Broken), "line"), source.Path)
+		}
 		part.Rows = min(part.Rows, cmp.Or(source.Limit, part.Rows))
 		parts = append(parts, part)
 	}

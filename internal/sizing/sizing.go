@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/croft/croft/internal/core/estimate"
 	"github.com/croft/croft/internal/core/refuse"
@@ -104,7 +105,7 @@ func (s *sizer) configIn(path string) string {
 	if path == "" {
 		return ""
 	}
-	if filepath.Ext(path) != ".json" {
+	if !strings.EqualFold(filepath.Ext(path), ".json") {
 		path = filepath.Join(path, "config.json")
 	}
 	path = s.config.Locate(path)

@@ -14,6 +14,8 @@ type Data struct {
 	Lengths []int
 	// Longest is the length to leave room for, which the sample may have missed.
 	Longest int
+	// Broken is about how many more lines there are that cannot be read as rows.
+	Broken int64
 }
 
 // Plan is a whole run. Its SeqLen is the limit on a row's length, and 0 for none.

@@ -27,10 +27,16 @@ func TestCountsAsTiktokenDoes(t *testing.T) {
 }
 
 func FuzzCount(f *testing.F) {
-	f.Add("It's  1234\n\xff" + strings.Repeat("a", 600))
+	f.Add("It's  1234\n\xff")
 	f.Fuzz(func(t *testing.T, text string) {
 		if n := Count(text); n > len(text) || n == 0 && text != "" {
 			t.Fatalf("Count(%q) = %d", text, n)
 		}
 	})
+}
+
+func TestALongRunIsCountedInParts(t *testing.T) {
+	if got, want := Count(strings.Repeat("a", 100*longestPiece)), 100*Count(strings.Repeat("a", longestPiece)); got != want {
+		t.Errorf("%d tokens, want %d", got, want)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/csv"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -30,9 +31,13 @@ func readCSV(content *io.SectionReader, head []byte, s *sampler) (estimate.Data,
 		switch {
 		case err != nil:
 			return estimate.Data{}, err
-		case !slices.ContainsFunc(cells, func(cell string) bool { return strings.TrimSpace(cell) != "" }):
+		case blank(cells):
+		case header == nil && len(cells) > 1 && blank(cells[1:]): // a spreadsheet's title
 		case header == nil:
 			header = slices.Clone(cells)
+		case len(cells) > len(header) && !blank(cells[len(header):]):
+			line, _ := table.FieldPos(0)
+			return estimate.Data{}, fmt.Errorf("line %d has %d cells, and the line of column names %d", line, len(cells), len(header))
 		default:
 			s.add(start, table.InputOffset()-start)
 		}
@@ -47,4 +52,8 @@ func readCSV(content *io.SectionReader, head []byte, s *sampler) (estimate.Data,
 		}
 		return rowLength(in), err == nil
 	})
+}
+
+func blank(cells []string) bool {
+	return !slices.ContainsFunc(cells, func(cell string) bool { return strings.TrimSpace(cell) != "" })
 }

@@ -67,6 +67,8 @@ func Read(content *io.SectionReader, extension string, files int) (data estimate
 		err = errors.New("it is a Git LFS pointer; run `git lfs pull`")
 	case bytes.IndexByte(head, 0) >= 0:
 		err = errors.New("it is not UTF-8 text; unpack it, or save it as UTF-8")
+	case bytes.IndexByte(start, '\r') >= 0 && bytes.IndexByte(head, '\n') < 0 && !bytes.HasPrefix(start, []byte("[")):
+		err = errors.New("its lines end in a bare carriage return; save it with LF or CRLF")
 	case extension == ".csv", extension == ".tsv":
 		data, err = readCSV(content, head, s)
 	case extension == ".txt":
@@ -78,7 +80,9 @@ func Read(content *io.SectionReader, extension string, files int) (data estimate
 	default:
 		err = errors.New("croft reads .jsonl, .json, .csv, .parquet and .txt")
 	}
-	if err == nil && data.Rows == 0 {
+	if err == nil && data.Broken > data.Rows {
+		err = errors.New("most of its lines are not JSON; write one object on each line, or one array of objects")
+	} else if err == nil && data.Rows == 0 {
 		err = errors.New("it has no rows that a trainer could read")
 	}
 	return data, err
@@ -134,7 +138,7 @@ func Join(parts []estimate.Data) estimate.Data {
 	var sampled float64
 	for _, part := range parts {
 		all.Rows, all.Longest = all.Rows+part.Rows, max(all.Longest, part.Longest)
-		if len(part.Lengths) > 0 {
+		if all.Broken += part.Broken; len(part.Lengths) > 0 {
 			sampled += float64(part.Rows)
 		}
 	}

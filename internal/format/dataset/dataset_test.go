@@ -39,7 +39,7 @@ func TestEveryFileTypeGivesTheSameRows(t *testing.T) {
 		{".jsonl", "\ufeff{\"text\": \"one two\", \"id\": \"x\"}\r\n\n  \n{broken\n{\"text\": \"one, two three\"}"},
 		{".json", `[{"text": "one two"},` + "\n" + ` {"text": "one, two three"}]`},
 		{".json", `{"text": "one two"}` + "\n" + `{"text": "one, two three"}`},
-		{".csv", "id,text\n1,one two\n\n,\n2,\"one, two three\"\n"},
+		{".csv", "Title,\nid,text\n1,one two\n\n,\n2,\"one, two three\"\n"},
 		{".csv", "\ufeffText;id\r\none two;1\r\none, two three;2"},
 		{".txt", "one two\r\n\r\none, two three\r\n"},
 		{".parquet", parquetOf(t, textRow{"one two"}, textRow{"one, two three"})},
@@ -121,7 +121,8 @@ func TestJoinWeighsByRows(t *testing.T) {
 
 func TestUnreadable(t *testing.T) {
 	for _, c := range [][3]string{
-		{".jsonl", "", "no rows"}, {".jsonl", "not json\n", "no rows"}, {".json", `[{"text": "a"}, {"te`, "broken after row 1"}, {".csv", "text\n", "no rows"},
+		{".jsonl", "", "no rows"}, {".jsonl", "not json\n", "not JSON"}, {".txt", "a\rb\r", "carriage return"}, {".csv", "Title\na,b\n", "line 2 has 2 cells"},
+		{".jsonl", "\n", "no rows"}, {".json", `[{"text": "a"}, {"te`, "broken after row 1"}, {".csv", "text\n", "no rows"},
 		{".jsonl", "\xff\xfe{\x00", "UTF-8"}, {".jsonl", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"},
 		{".parquet", "PAR1", "not a whole Parquet"}, {".parquet", "PAR1abcd\x04\x00\x00\x00PAR1", "damaged"}, {".xlsx", "PK", "croft reads"},
 	} {
@@ -141,4 +142,11 @@ func FuzzRead(f *testing.F) {
 			t.Fatalf("%+v", data)
 		}
 	})
+}
+
+// The file is pyarrow's, with three rows of a null input, the instruction "a b" and the output "c".
+func TestParquetWithAColumnOfNulls(t *testing.T) {
+	if data, err := ReadFile("testdata/nulls.parquet", 1); err != nil || data.Rows != 3 || data.Longest != 3+wrapperTokens {
+		t.Errorf("%+v, %v", data, err)
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/parquet-go/parquet-go"
 
@@ -47,7 +48,7 @@ func readParquet(content *io.SectionReader, size int) (data estimate.Data, err e
 		// A row can be reached only by decoding those before it, so a large group is sampled from its start.
 		share := min(1, decodedBytes/float64(picked)/float64(max(1, file.Metadata().RowGroups[at].TotalByteSize)))
 		reach := min(part.Rows, mostDecodedRows/int64(picked), int64(share*float64(part.Rows))+8)
-		err := sampleGroup(groups[at], reach, int64(max(1, size/picked)), func(values parquet.Row) {
+		err := sampleGroup(textColumns{groups[at], paths}, reach, int64(max(1, size/picked)), func(values parquet.Row) {
 			part.Lengths = append(part.Lengths, rowLength(parquetRow(paths, values)))
 		})
 		if err != nil {
@@ -60,9 +61,25 @@ func readParquet(content *io.SectionReader, size int) (data estimate.Data, err e
 	return data, nil
 }
 
+// textColumns leaves out the content of images and sounds, and columns of nulls, which the library cannot decode.
+type textColumns struct {
+	parquet.RowGroup
+	paths [][]string
+}
+
+func (g textColumns) ColumnChunks() []parquet.ColumnChunk {
+	return slices.DeleteFunc(slices.Clone(g.RowGroup.ColumnChunks()), func(chunk parquet.ColumnChunk) bool {
+		path, logical := g.paths[chunk.Column()], chunk.Type().LogicalType()
+		return path[len(path)-1] == "bytes" || logical != nil && logical.Unknown != nil
+	})
+}
+
 // sampleGroup visits a uniform sample of a group's first rows.
 func sampleGroup(group parquet.RowGroup, reach, wanted int64, visit func(parquet.Row)) error {
-	rows := group.Rows()
+	if len(group.ColumnChunks()) == 0 {
+		return nil
+	}
+	rows := parquet.NewRowGroupRowReader(group)
 	defer func() { _ = rows.Close() }()
 	buffer, random := make([]parquet.Row, 1), rand.New(rand.NewPCG(1, 2))
 	for left := reach; left > 0 && wanted > 0; left-- {
@@ -90,8 +107,8 @@ func parquetRow(paths [][]string, values parquet.Row) row {
 		path := paths[value.Column()]
 		if c := in.column(path[0]); value.Kind() != parquet.ByteArray {
 			c.numbers++
-		} else if leaf := path[len(path)-1]; leaf != "bytes" { // the content of an image or a sound
-			c.add(leaf, string(value.ByteArray()))
+		} else {
+			c.add(path[len(path)-1], string(value.ByteArray()))
 		}
 	}
 	return in

@@ -121,6 +121,7 @@ func (s *sampler) measure(content io.ReaderAt, length func(row []byte) (int, boo
 	}
 	if tried > 0 {
 		data.Rows = int64(math.Round(float64(s.rows) * float64(len(data.Lengths)) / float64(tried)))
+		data.Broken = s.rows - data.Rows
 		if n, ok := read(s.largest); ok {
 			data.Longest = max(data.Longest, n)
 		}

@@ -170,6 +170,9 @@ func (r *row) shape() estimate.Shape {
 		// The table has no column for sliding windows.
 		s.Local, s.Window = known.Shape.Local, known.Shape.Window
 	}
+	if s.Params == 0 {
+		r.failf("params_b is empty or 0; give the number of weights in billions")
+	}
 	if err := s.Validate(); err != nil {
 		r.failf("%w", err)
 	}

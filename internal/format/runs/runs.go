@@ -51,6 +51,8 @@ func Read(name string, r io.Reader) ([]estimate.Run, error) {
 		line, _ := table.FieldPos(0)
 		switch {
 		case strings.TrimSpace(strings.Join(cells, "")) == "":
+		case header == nil && strings.Contains(strings.Join(cells, ""), "\r"):
+			return nil, refuse.Errorf("%s:%d: lines end in a bare carriage return; save the file with LF or CRLF", name, line)
 		case header == nil:
 			header = readHeader(cells)
 		default:

@@ -87,13 +87,14 @@ func (r *reader) llamaFactoryData(root section) {
 		default:
 			entry := info.in(name)
 			source.Subset, source.Split = entry.text("subset"), entry.text("split")
-			if entry.has("hf_hub_url") {
+			switch {
+			case entry.has("hf_hub_url"):
 				source.Path = entry.text("hf_hub_url")
-			} else if entry.has("file_name") {
+			case entry.has("file_name"):
 				if source.Path = entry.text("file_name"); !filepath.IsAbs(source.Path) {
 					source.Path = filepath.Join(filepath.Dir(info.r.path), source.Path)
 				}
-			} else {
+			default:
 				source.Unreadable = "it is neither a file nor on the Hugging Face Hub"
 			}
 			if samples := int64(entry.steps("num_samples")); samples > 0 {
