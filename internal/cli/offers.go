@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -15,7 +16,7 @@ import (
 )
 
 // offersPerLine is how many offers are fetched for each line of the table, where one line stands for a machine's many regions.
-const offersPerLine = 100
+const offersPerLine = 60
 
 func (a *app) offers() *cobra.Command {
 	cmd := &cobra.Command{
@@ -58,6 +59,8 @@ func (a *app) listOffers(cmd *cobra.Command, flags *offerFlags) error {
 		}
 		keep = lines * offersPerLine
 	}
+	// A search makes much garbage and keeps little, so at the usual pace it would collect every few megabytes.
+	defer debug.SetGCPercent(debug.SetGCPercent(300))
 	now := time.Now()
 	search := price.NewSearch(query, keep)
 	if err := a.eachOffer(flags.lists, now, search.Add); err != nil {

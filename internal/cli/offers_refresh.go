@@ -43,6 +43,9 @@ func (a *app) offersRefresh() *cobra.Command {
 		if err := parseOfferFlag(cmd, "timeout", unit.ParseDuration, &timeout); err != nil {
 			return err
 		}
+		if timeout == 0 {
+			return refuse.Errorf("--timeout leaves no time for a download; try 2m")
+		}
 		refresh := prices.Refresh{Timeout: timeout.Std(), Force: *force, Providers: providerNames(*providers)}
 		if refresh.Feeds, err = chooseFeeds(cmd, *feeds); err != nil {
 			return err

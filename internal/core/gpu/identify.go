@@ -155,16 +155,23 @@ func isMarketing(word string) bool {
 }
 
 // FormIn finds how a card is mounted in free text such as gpu_1x_h100_pcie, or gives "".
-func FormIn(text string) string {
-	switch text = strings.ToLower(text); {
-	case strings.Contains(text, "pcie"):
-		return "PCIe"
-	case strings.Contains(text, "sxm"), strings.Contains(text, "nvlink"), strings.Contains(text, "hbm3"):
-		return "SXM"
-	case strings.Contains(text, "nvl"):
-		return "NVL"
+func FormIn(text string) (found string) {
+	for i := range len(text) {
+		starts := func(word string) bool {
+			return len(text)-i >= len(word) && strings.EqualFold(text[i:i+len(word)], word)
+		}
+		switch c := text[i] | ('a' - 'A'); {
+		case c == 'p' && starts("pcie"):
+			return "PCIe"
+		case c == 's' && starts("sxm"), c == 'h' && starts("hbm3"):
+			return "SXM"
+		case c == 'n' && starts("nvlink"): // unless a form follows, since PCIe cards can be bridged
+			found = "SXM"
+		case c == 'n' && starts("nvl"):
+			return "NVL"
+		}
 	}
-	return ""
+	return found
 }
 
 func (p product) form() form {

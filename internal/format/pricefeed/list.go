@@ -7,7 +7,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/croft/croft/internal/core/gpu"
@@ -66,14 +65,18 @@ func isList(s *sheet) bool {
 	return s.column(listGPU.titles()...) != missing && s.column(append(listPrice.titles(), listSpotPrice.titles()...)...) != missing
 }
 
+// mostWarnings bounds the warnings about models.
+const mostWarnings = 5
+
 type listReader struct {
 	*sheet
 	at       [listFields]column
 	provider string
 	origin   price.Origin
 	cards    cardCache
-	dates    dateCache
-	origins  map[string]*price.Origin
+	// strangers are the models of which neither the list nor the catalogue gives the memory.
+	strangers []string
+	origins   map[string]*price.Origin
 	// Rows that repeat the machine or the date of the row above share it.
 	described  [listRegion]string
 	machine    *price.Machine
@@ -107,7 +110,14 @@ func ReadList(r io.Reader, provider string, origin price.Origin, emit func(price
 			without++
 		}
 	}
-	if without > 0 && s.err == nil {
+	for _, model := range l.strangers {
+		hint := ""
+		if _, known := gpu.Identify(gpu.Listing{Name: model}); !known {
+			hint = refuse.Hint(model, gpu.ModelNames())
+		}
+		warnings = append(warnings, fmt.Sprintf("the memory of %.40q is unknown, so give it in gpu_memory_gb%s", model, hint))
+	}
+	if without > 0 {
 		warnings = append(warnings, "left out "+unit.Count(without, "row")+" with no GPU")
 	}
 	return warnings, s.err
@@ -170,8 +180,9 @@ func (l *listReader) readRow(emit func(price.Offer)) bool {
 
 func (l *listReader) readMachine() *price.Machine {
 	at := &l.at
-	m := &price.Machine{
-		Provider: ProviderName(cmp.Or(l.name(at[listProvider]), l.provider)), InstanceType: l.name(at[listType]), Tier: l.name(at[listTier]),
+	m := &price.Machine{Provider: l.name(at[listProvider]), InstanceType: l.name(at[listType]), Tier: l.name(at[listTier])}
+	if l.machine == nil || m.Provider != l.machine.Provider {
+		m.Provider = ProviderName(cmp.Or(m.Provider, l.provider))
 	}
 	model := l.name(at[listGPU])
 	if model == "" {
@@ -191,7 +202,9 @@ func (l *listReader) readMachine() *price.Machine {
 	}
 	if m.GPU = l.cards[listing]; m.GPU == nil {
 		l.checkCard(listing)
-		m.GPU = l.cards.identify(listing)
+		if m.GPU = l.cards.identify(listing); m.GPU.Memory == 0 && len(l.strangers) < mostWarnings && !slices.Contains(l.strangers, model) {
+			l.strangers = append(l.strangers, model)
+		}
 	}
 	if m.InstanceType == "" {
 		m.InstanceType = fmt.Sprintf("%gx-%s", m.Cards(), m.GPU.Model)
@@ -219,17 +232,16 @@ func (l *listReader) checkCard(listing gpu.Listing) {
 
 func (l *listReader) readOrigin() *price.Origin {
 	text := l.text(l.at[listDate])
-	switch {
-	case text == "":
+	switch text {
+	case "":
 		return &l.origin
-	case text == l.date:
+	case l.date:
 		return l.dateOrigin
 	}
 	origin := l.origins[text]
 	if origin == nil {
-		day, err := l.dates.parse(text, "2006-1-2", "2006/1/2", "2006.1.2", "2006-01", "20060102", time.RFC3339, time.DateTime, "2006-01-02T15:04:05",
-			"2006-01-02 15:04", "2.1.2006", "2 Jan 2006", "2 January 2006", "2-Jan-2006", "2-Jan-06", "Jan 2, 2006", "January 2, 2006")
-		if err != nil {
+		day, ok := parseDay(text)
+		if !ok {
 			l.reject(l.at[listDate], "is not a date that reads only one way; write it as 2026-07-20")
 		}
 		origin = &price.Origin{Kind: l.origin.Kind, Source: l.origin.Source, AsOf: day}

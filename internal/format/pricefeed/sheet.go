@@ -27,10 +27,9 @@ const (
 // sheet is a CSV file that is read a row at a time, by column. After a
 // failure its methods give zeros, so that a row reads as plain steps.
 type sheet struct {
-	records *csv.Reader
+	records *rowReader
 	input   *lineGuard
 	header  []string
-	skipped int // lines above the header
 	row     []string
 	// ragged allows rows that stop short of the last column.
 	ragged bool
@@ -59,7 +58,7 @@ func openSheet(r io.Reader, isHeader func(*sheet) bool) (*sheet, error) {
 		return nil, refuse.Errorf("it is not text; save it as CSV, in UTF-8")
 	}
 	s := &sheet{}
-	for offset := 0; s.skipped < titleLines && offset < len(sample); s.skipped++ {
+	for skipped, offset := 0, 0; skipped < titleLines && offset < len(sample); skipped++ {
 		for _, comma := range ",;\t|" {
 			trial := newRecords(strings.NewReader(sample[offset:]), comma)
 			header, err := trial.Read()
@@ -69,8 +68,8 @@ func openSheet(r io.Reader, isHeader func(*sheet) bool) (*sheet, error) {
 			s.mark = markOf(trial)
 			_, _ = in.Discard(offset) // it has been peeked at
 			s.input = &lineGuard{r: rest}
-			s.records = newRecords(bufio.NewReaderSize(s.input, sampleSize), comma)
-			_, err = s.records.Read()
+			s.records = newRowReader(s.input, comma, skipped)
+			_, err = s.records.read()
 			return s, err
 		}
 		line, _, _ := strings.Cut(sample[offset:], "\n")
@@ -85,12 +84,6 @@ func newlineForReturn(r rune) rune {
 		return '\n'
 	}
 	return r
-}
-
-func newRecords(r io.Reader, comma rune) *csv.Reader {
-	records := csv.NewReader(r)
-	records.Comma, records.FieldsPerRecord, records.ReuseRecord, records.TrimLeadingSpace = comma, -1, true, comma != '\t'
-	return records
 }
 
 // headerError is the error for a file with no header of the kind wanted.
@@ -151,7 +144,7 @@ func (s *sheet) has(names ...string) bool {
 func (s *sheet) next() bool {
 	for s.err == nil {
 		var err error
-		s.row, err = s.records.Read()
+		s.row, err = s.records.read()
 		s.input.run = 0
 		if err != nil {
 			s.stop(err)
@@ -160,7 +153,7 @@ func (s *sheet) next() bool {
 		switch {
 		case !slices.ContainsFunc(s.row, filled) || strings.HasPrefix(s.row[0], "#"):
 		case len(s.row) > len(s.header) && slices.ContainsFunc(s.row[len(s.header):], filled):
-			s.failf("it has %d values for %d columns; put quotes around a value that has a %q in it", len(s.row), len(s.header), s.records.Comma)
+			s.failf("it has %d values for %d columns; put quotes around a value that has a %q in it", len(s.row), len(s.header), s.records.quoted.Comma)
 		case len(s.row) < len(s.header) && !s.ragged:
 			s.failf("it has %d values for %d columns, as if cut off", len(s.row), len(s.header))
 		default:
@@ -174,7 +167,7 @@ func filled(value string) bool { return strings.TrimSpace(value) != "" }
 
 func (s *sheet) stop(err error) {
 	if syntax, ok := errors.AsType[*csv.ParseError](err); ok {
-		s.err = refuse.Errorf("line %d: %w; a value with a quote in it goes inside quotes, with its own doubled", syntax.StartLine+s.skipped, syntax.Err)
+		s.err = refuse.Errorf("line %d: %w; a value with a quote in it goes inside quotes, with its own doubled", s.records.line, syntax.Err)
 	} else if !errors.Is(err, io.EOF) {
 		s.err = err
 	}
@@ -190,8 +183,7 @@ func (s *sheet) finish(downloaded bool) error {
 
 func (s *sheet) failf(format string, args ...any) {
 	if s.err == nil {
-		line, _ := s.records.FieldPos(0)
-		s.err = refuse.Errorf("line %d: %s", line+s.skipped, fmt.Sprintf(format, args...))
+		s.err = refuse.Errorf("line %d: %s", s.records.line, fmt.Sprintf(format, args...))
 	}
 }
 
@@ -213,7 +205,11 @@ const longestName = 200
 
 // text returns a value, and "" for the marks that people and programs put for none.
 func (s *sheet) text(c column) string {
-	value := strings.TrimSpace(s.raw(c))
+	value := s.raw(c)
+	if value == "" {
+		return ""
+	}
+	value = strings.TrimSpace(value)
 	switch value {
 	case "-", "–", "—", "?", "n/a", "N/A", "#N/A", "null", "NULL", "None", "none", "nan", "NaN", `\N`, "unknown":
 		return ""

@@ -7,7 +7,6 @@ package pricefeed
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -49,7 +48,6 @@ type tableReader struct {
 	priced  bool // the machine has been handed out, and so cannot change
 	cards   cardCache
 	words   interner
-	dates   dateCache
 }
 
 // ReadTable reads croft's own layout, giving every offer the kind of origin named.
@@ -97,7 +95,7 @@ func (t *tableReader) read(line []byte) error {
 		return t.readMachine(string(rest))
 	case string(word) == "source":
 		date, text := cutTab(rest)
-		asOf, err := t.dates.parse(string(date), time.DateOnly)
+		asOf, err := time.Parse(time.DateOnly, string(date))
 		t.origin = &price.Origin{Kind: t.kind, Source: t.words.of(text), AsOf: asOf}
 		return err
 	case string(word) == "meter" && t.machine != nil && !t.priced:
@@ -109,8 +107,10 @@ func (t *tableReader) read(line []byte) error {
 }
 
 func cutTab(line []byte) (field, rest []byte) {
-	if at := bytes.IndexByte(line, '\t'); at >= 0 {
-		return line[:at], line[at+1:]
+	for at, c := range line {
+		if c == '\t' {
+			return line[:at], line[at+1:]
+		}
 	}
 	return line, nil
 }
@@ -144,8 +144,12 @@ type fields struct {
 }
 
 func (f *fields) text() string {
-	field, rest, _ := strings.Cut(f.rest, "\t")
-	if f.rest, f.bad = rest, f.bad || field == ""; field == absent {
+	end := 0
+	for end < len(f.rest) && f.rest[end] != '\t' { // fields are too short for strings.Cut to pay
+		end++
+	}
+	field := f.rest[:end]
+	if f.rest, f.bad = f.rest[min(end+1, len(f.rest)):], f.bad || field == ""; field == absent {
 		return ""
 	}
 	return field
@@ -153,8 +157,11 @@ func (f *fields) text() string {
 
 func (f *fields) millionths() int64 {
 	field := f.text()
+	if field == "" {
+		return 0
+	}
 	n, ok := plainDecimal(field)
-	f.bad = f.bad || !ok && field != ""
+	f.bad = f.bad || !ok
 	return n
 }
 

@@ -1,7 +1,7 @@
 package pricefeed
 
 import (
-	"strings"
+	"strconv"
 	"time"
 
 	"github.com/croft/croft/internal/core/gpu"
@@ -9,6 +9,9 @@ import (
 )
 
 const million = 1_000_000
+
+// placeValues are what the digits after a point are worth, in tenths of a millionth.
+var placeValues = [...]int64{1_000_000, 100_000, 10_000, 1000, 100, 10, 1}
 
 // plainDecimal reads digits with at most one point as millionths, rounding to the nearest. It takes less than a billion.
 func plainDecimal[T string | []byte](text T) (millionths int64, ok bool) {
@@ -25,11 +28,13 @@ func plainDecimal[T string | []byte](text T) (millionths int64, ok bool) {
 		return 0, false
 	}
 	tenths := int64(0) // of a millionth
-	for place := int64(million); i+1 < len(text); place /= 10 {
+	for place := 0; i+1 < len(text); place++ {
 		if i++; text[i]-'0' > 9 {
 			return 0, false
 		}
-		tenths += int64(text[i]-'0') * place
+		if place < len(placeValues) {
+			tenths += int64(text[i]-'0') * placeValues[place]
+		}
 	}
 	return millionths + (tenths+5)/10, true
 }
@@ -69,25 +74,23 @@ func (i interner) of(word []byte) string {
 	return held
 }
 
-// dateCache reads each spelling of a date once.
-type dateCache map[string]time.Time
-
-// parse returns the day that text names in the first layout that fits.
-func (c *dateCache) parse(text string, layouts ...string) (day time.Time, err error) {
-	day, ok := (*c)[text]
-	if ok {
-		return day, nil
+// parseDay reads a date as people and spreadsheets write it. It does not guess whether 03/08/2026 starts with its day.
+func parseDay(text string) (day time.Time, ok bool) {
+	if serial, err := strconv.Atoi(text); err == nil && serial > 40_000 && serial < 80_000 {
+		return time.Date(1899, time.December, 30+serial, 0, 0, 0, 0, time.UTC), true // a spreadsheet's count of days
 	}
-	if *c == nil {
-		*c = dateCache{}
-	}
-	text = strings.Clone(text)
-	for _, layout := range layouts {
-		if day, err = time.Parse(layout, text); err == nil {
-			day = time.Date(day.Year(), day.Month(), day.Day(), 0, 0, 0, 0, time.UTC)
-			(*c)[text] = day
-			break
+	for _, layout := range [...]string{
+		"2006-1-2", "2006/1/2", "2006.1.2", "2006-01", "20060102", time.RFC3339, time.DateTime, "2006-01-02T15:04:05", "2006-01-02 15:04",
+		"2.1.2006", "2/1/2006", "1/2/2006", "2 Jan 2006", "2 January 2006", "2-Jan-2006", "2-Jan-06", "Jan 2, 2006", "January 2, 2006",
+	} {
+		t, err := time.Parse(layout, text)
+		if err != nil {
+			continue
 		}
+		if t = time.Date(t.Year(), t.Month(), t.Day(), 0, 0, 0, 0, time.UTC); ok && !t.Equal(day) {
+			return time.Time{}, false
+		}
+		day, ok = t, true
 	}
-	return day, err
+	return day, ok
 }
