@@ -25,7 +25,7 @@ func addOfferFlags(cmd *cobra.Command) *offerFlags {
 	f := &offerFlags{}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.String("gpu", "", "cards to look for, as in H100:8, A10G,L4, 24GB.., amd or 0.5 (`SPEC`)")
+	flags.String("gpu", "", "`SPEC` of the cards, as in H100:8, A10G,L4, 24GB.., amd or 0.5")
 	flags.String("gpu-mem", "", "at least this `SIZE` of usable memory on one card, or on a part of one")
 	flags.IntVar(&f.units, "gpu-units", 0, "at least `N` SMs or compute units on each card")
 	flags.String("cpus", "", "at least `N` CPUs")

@@ -118,6 +118,9 @@ func (a *app) noteOffers(query price.Query, result price.Result, shown []price.O
 		}
 		a.notef("left out %s whose %s is unknown%s", unit.Count(result.Unstated[c], "offer"), c.Figure(), hint)
 	}
+	if len(query.Regions) > 0 && slices.ContainsFunc(shown, func(o price.Offer) bool { return o.Provider == "lambda" && o.Kind == price.Feed }) {
+		a.notef("Lambda lists every machine in every region, whatever its stock there")
+	}
 	if query.Disk > 0 && slices.ContainsFunc(shown, func(o price.Offer) bool { return o.Priced }) {
 		a.notef("the prices leave out storage, which providers bill apart")
 	}
