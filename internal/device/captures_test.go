@@ -52,14 +52,14 @@ func TestNVIDIAXMLCaptures(t *testing.T) {
 		"qx-gb200-lost.xml":        {"NVIDIA GB200 196608-1024 used 0 50%", "NVIDIA GB200 0-0 used ? ?% FAULT"},
 		"qx-gb300.xml":             times(4, "NVIDIA GB300 284208-947 used 0 0%"),
 		"qx-h100.xml":              times(8, "NVIDIA H100 80GB HBM3 81559-480 used 0 0% 132u"),
-		"qx-l40s.xml":              {"NVIDIA L40S 46068-609 used 0 0%"},
-		"qx-t4.xml":                {"Tesla T4 15360-448 used 0 0%"},
+		"qx-l40s.xml":              {"NVIDIA L40S 46068-609 used 0 0% 142u"},
+		"qx-t4.xml":                {"Tesla T4 15360-448 used 0 0% 40u"},
 		"rtx-3060-v12.xml":         {"NVIDIA GeForce RTX 3060 12288-368 used 116 0%"},
 		"rtx-3080-v12.xml":         {"NVIDIA GeForce RTX 3080 10240-173 used 1128 0% 835=550* 1481=18* 2214=79* 4044=541* 42416=159*"},
 		"rtx-3080-v13.xml":         {"NVIDIA GeForce RTX 3080 10240-397 used 9184 65%"},
 		"rtx-3090-v12.xml":         {"NVIDIA GeForce RTX 3090 24576-316 used 1 0%"},
 		"rtx-4000-sff-ada-v13.xml": {"NVIDIA RTX 4000 SFF Ada Generation 20475-460 used 3534 0% 1842=410* 3190=451* 4937=160 34626=183*"},
-		"tesla-t4.xml":             {"Tesla T4 15360-388 used 1032 0% 675=22* 5762=1005"},
+		"tesla-t4.xml":             {"Tesla T4 15360-388 used 1032 0% 40u 675=22* 5762=1005"},
 	}
 	for name, text := range captures(t, "nvidia-xml*/*.xml") {
 		t.Run(name, func(t *testing.T) {
@@ -93,7 +93,7 @@ func TestNVIDIACSVCaptures(t *testing.T) {
 		"h200-mig__590.48.01": "NVIDIA H200 143771-614 used 55 ?% MIG [3g.71gb 0 0u] [2g.35gb 0 0u] [1g.18gb 0 0u] [1g.18gb 0 0u] " +
 			"12249=2194 12250=1170 12267=13526",
 		"h200__590.48.01":                "NVIDIA H200 143771-614 used 0 0% 10291=2566 10293=1542 10309=28234",
-		"l40s__595.80":                   "NVIDIA L40S 46068-609 used 0 100% 20037=538 20038=681",
+		"l40s__595.80":                   "NVIDIA L40S 46068-609 used 0 100% 142u 20037=538 20038=681",
 		"geforce-rtx-2080-super__591.86": rtx2080 + "205 used 702 0%",
 		"geforce-rtx-2080-super__610.62": rtx2080 + "205 used 797 0%",
 	}

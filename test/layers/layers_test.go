@@ -18,7 +18,9 @@ const (
 )
 
 // layers may import only themselves and those after them.
-var layers = []string{"cli", "server", "api", "control", "backend", "runner", "store", "device", "home", "format", "core", "seeded"}
+var layers = []string{
+	"cli", "server", "api", "control", "backend", "runner", "store", "sizing", "prices", "hub", "device", "home", "format", "core", "seeded",
+}
 
 // impure is what core, which does no I/O, may not import, nor anything under it.
 var impure = []string{"os", "net", "syscall", "database", "io/fs", "log", "crypto/rand", "golang.org/x/sys"}

@@ -92,17 +92,9 @@ func choose(cards []gpu.Status, devices []string) (chosen []gpu.Status, warnings
 func linksOf(reading device.Reading, cards []gpu.Status) gpu.Links {
 	at := make([]int, len(cards))
 	for i, card := range cards {
-		if at[i] = slices.IndexFunc(reading.Cards, func(c gpu.Status) bool { return c.UUID == card.UUID }); at[i] >= len(reading.Links) {
-			return nil
-		}
+		at[i] = slices.IndexFunc(reading.Cards, func(c gpu.Status) bool { return c.UUID == card.UUID })
 	}
-	links := make(gpu.Links, len(cards))
-	for i := range cards {
-		for j := range cards {
-			links[i] = append(links[i], reading.Links[at[i]][at[j]])
-		}
-	}
-	return links
+	return reading.Links.Among(at)
 }
 
 func withUsers(status gpu.Status) backend.Card {

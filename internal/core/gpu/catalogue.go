@@ -23,18 +23,19 @@ type product struct {
 // NVIDIA/k8s-test-infra and nvidia_gpu_exporter projects (the larger reserve where
 // they differ), and for the L4 and B300 from EC2's instance descriptions. Sold sizes
 // are from providers' price lists. SMs are from `nvidia-smi mig -lgip` listings, and
-// for the A100 from a published run of CUDA's deviceQuery.
+// for the A100 from a published run of CUDA's deviceQuery. The T4's are from sysrqmts.com's
+// specifications, and the V100's and L40S's (18,176 cores, 128 to an SM) from hmc-tech.com's.
 //
 // AMD: the ROCm manual's "GPU hardware specifications", and for the MI300X's total an
 // amd-smi sample published by gpustack. An MI250 or MI250X appears as two devices,
 // and its row is one of them.
 var catalogue = [...]product{
-	{"T4", "Tesla T4", NVIDIA, 16, 15360, 448, 0},
+	{"T4", "Tesla T4", NVIDIA, 16, 15360, 448, 40},
 	{"T4G", "NVIDIA T4G", NVIDIA, 16, 0, 0, 0},
-	{"V100", "Tesla V100-SXM2-16GB", NVIDIA, 16, 0, 0, 0},
-	{"V100-32GB", "Tesla V100-SXM2-32GB", NVIDIA, 32, 0, 0, 0},
-	{"V100-PCIe", "Tesla V100-PCIE-16GB", NVIDIA, 16, 0, 0, 0},
-	{"V100-32GB-PCIe", "Tesla V100-PCIE-32GB", NVIDIA, 32, 0, 0, 0},
+	{"V100", "Tesla V100-SXM2-16GB", NVIDIA, 16, 0, 0, 80},
+	{"V100-32GB", "Tesla V100-SXM2-32GB", NVIDIA, 32, 0, 0, 80},
+	{"V100-PCIe", "Tesla V100-PCIE-16GB", NVIDIA, 16, 0, 0, 80},
+	{"V100-32GB-PCIe", "Tesla V100-PCIE-32GB", NVIDIA, 32, 0, 0, 80},
 	{"A10", "NVIDIA A10", NVIDIA, 24, 0, 0, 0},
 	{"A10G", "NVIDIA A10G", NVIDIA, 24, 23028, 435, 0},
 	{"A30", "NVIDIA A30", NVIDIA, 24, 0, 0, 56},
@@ -45,7 +46,7 @@ var catalogue = [...]product{
 	{"A100-80GB-PCIe", "NVIDIA A100 80GB PCIe", NVIDIA, 80, 0, 0, 108},
 	{"L4", "NVIDIA L4", NVIDIA, 24, 22888, 0, 0},
 	{"L40", "NVIDIA L40", NVIDIA, 48, 0, 0, 0},
-	{"L40S", "NVIDIA L40S", NVIDIA, 48, 46068, 609, 0},
+	{"L40S", "NVIDIA L40S", NVIDIA, 48, 46068, 609, 142},
 	{"H100", "NVIDIA H100 80GB HBM3", NVIDIA, 80, 81559, 480, 132},
 	{"H100-PCIe", "NVIDIA H100 PCIe", NVIDIA, 80, 0, 0, 0},
 	{"H100-NVL", "NVIDIA H100 NVL", NVIDIA, 94, 0, 0, 132},
