@@ -96,7 +96,7 @@ func (f *fleet) outdated(uuid string) bool { return f.survey.CardsRead.Before(f.
 
 // keepSurveying reads the cards for as long as that can change a decision.
 func (s *state) keepSurveying() {
-	wanted := s.queue.WantsCards() || slices.ContainsFunc(s.held, func(h *held) bool { return len(h.Placement.Cards) > 0 && h.Renewable() })
+	wanted := s.queue.WantsCards() || slices.ContainsFunc(s.held, func(h *held) bool { return len(h.Placement.Cards) > 0 && (h.Renewable() || h.Move != nil) })
 	for _, f := range s.fleets {
 		switch next := f.surveyed.Add(surveyEvery); {
 		case !wanted || f.survey.Fixed:

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/job"
@@ -16,11 +15,8 @@ import (
 	"github.com/croft/croft/internal/core/schedule"
 )
 
-const (
-	// mostBlocked bounds the waiting requests that a plan tries to serve.
-	mostBlocked = 8
-	movePoll    = 20 * time.Millisecond
-)
+// mostBlocked bounds the waiting requests that a plan tries to serve.
+const mostBlocked = 8
 
 // Rebalancing is what to move tasks for. With no goal it opens room for the
 // jobs at the head of the queue, or else spreads load.
@@ -45,51 +41,6 @@ func (c *Controller) Rebalance(ctx context.Context, r Rebalancing) (plan rebalan
 	return l.plan(), nil
 }
 
-// Move makes the moves of resumable tasks one at a time, and returns those it
-// made. It plans again before each, since the farm goes on changing. If it is
-// interrupted, the move under way is completed and no other begins.
-func (c *Controller) Move(ctx context.Context, r Rebalancing) (rebalance.Result, error) {
-	c.moving.Lock()
-	defer c.moving.Unlock()
-	r.OnlyResumable = true
-	first, err := c.Rebalance(ctx, r)
-	if err != nil || len(first.Moves) == 0 {
-		return first, err
-	}
-	done := rebalance.Result{Opened: first.Opened, Unmet: first.Unmet}
-	for range first.Moves {
-		var evicted int64
-		err := c.do(ctx, func(s *state) error {
-			l, err := s.layout(r)
-			if err != nil {
-				return err
-			}
-			// Once the room is open, spreading could close it again.
-			l.goal.OrSpread = l.goal.OrSpread && len(first.Opened) == 0
-			if plan := l.plan(); len(plan.Moves) > 0 && (len(first.Opened) == 0 || len(l.goal.Room) > 0) {
-				done.Moves, evicted = append(done.Moves, plan.Moves[0]), s.evict(l, plan.Moves[0])
-			}
-			return nil
-		})
-		if err == nil && evicted != 0 {
-			err = c.awaitClose(ctx, evicted)
-		}
-		if err != nil || evicted == 0 {
-			return done, err
-		}
-	}
-	return done, nil
-}
-
-func (c *Controller) awaitClose(ctx context.Context, id int64) error {
-	for open := true; open; time.Sleep(movePoll) {
-		if err := c.look(ctx, func(s *state) { open = slices.ContainsFunc(s.held, func(h *held) bool { return h.ID == id }) }); err != nil {
-			return err
-		}
-	}
-	return c.refresh(ctx, 0)
-}
-
 // layout is a queue's machines and tasks, as the planner takes them.
 type layout struct {
 	nodes   []*place.Node
@@ -97,6 +48,8 @@ type layout struct {
 	goal    rebalance.Goal
 	// idle is set when the goal that was asked for is met already.
 	idle bool
+	// named are the workloads that room was asked for.
+	named []string
 	// allocations go with running, and places with the nodes' names.
 	allocations []*held
 	places      map[string]workerRef
@@ -108,7 +61,17 @@ func (l *layout) plan() rebalance.Result {
 	if l.idle {
 		return rebalance.Result{}
 	}
-	return rebalance.Plan(l.nodes, l.running, l.goal)
+	plan := rebalance.Plan(l.nodes, l.running, l.goal)
+	named := func(w place.Placed) bool { return slices.Contains(l.named, w.Name) }
+	if len(l.named) == 0 || len(l.goal.Drain) > 0 || len(plan.Opened) == 0 || slices.ContainsFunc(plan.Opened, named) {
+		return plan
+	}
+	var futile rebalance.Result
+	for _, name := range l.named {
+		reason := fmt.Sprintf("stays blocked: the room that moves can open would go to %s, which is ahead of it", plan.Opened[0].Name)
+		futile.Unmet = append(futile.Unmet, place.Unplaced{Workload: place.Workload{Name: name}, Reason: reason})
+	}
+	return futile
 }
 
 func (s *state) layout(r Rebalancing) (*layout, error) {
@@ -169,60 +132,30 @@ func (s *state) mayUse(j *ledger.Job, queue farm.Queue) bool {
 	return !slices.ContainsFunc(queue.Fleets, func(name string) bool { return !slices.Contains(route.Fleets, name) })
 }
 
-// chooseRoom picks the waiting work to open room for. A named job that is not waiting needs none.
+// chooseRoom picks the waiting work to open room for. The queue gives room to
+// the best-ranked job that fits, so those ahead of a named job need theirs too.
 func (s *state) chooseRoom(l *layout, r Rebalancing, queue farm.Queue) {
-	add := func(j *ledger.Job, step int) {
-		l.goal.Room = append(l.goal.Room, place.Workload{Name: workloadName(j), Request: j.Spec.Steps[step].Request})
-	}
+	var named []schedule.Rank
 	for _, id := range r.Room {
 		j := s.jobs[id]
 		for step := 0; j != nil && step < len(j.Spec.Steps); step++ {
 			if j.Wants(step) > 0 {
-				add(j, step)
+				named, l.named = append(named, rank(j, step)), append(l.named, workloadName(j))
 			}
 		}
 	}
-	if l.goal.OrSpread = len(r.Drain)+len(r.Room) == 0; !l.goal.OrSpread {
-		l.idle = len(r.Drain)+len(l.goal.Room) == 0
-		return
-	}
+	l.goal.OrSpread = len(r.Drain)+len(r.Room) == 0
+	l.idle = !l.goal.OrSpread && len(r.Drain)+len(named) == 0
+	waiting := slices.Clone(named)
 	s.queue.Heads(func(first schedule.Waiter, _ int) {
-		if j := s.jobs[first.Job]; j != nil && len(l.goal.Room) < mostBlocked && s.mayUse(j, queue) {
-			add(j, first.Step)
+		wanted := l.goal.OrSpread || slices.ContainsFunc(named, first.Before) && !slices.Contains(named, first.Rank)
+		if j := s.jobs[first.Job]; wanted && j != nil && len(waiting)-len(named) < mostBlocked && s.mayUse(j, queue) {
+			waiting = append(waiting, first.Rank)
 		}
 	})
-}
-
-// evict begins a move, and returns the allocation that it ends.
-func (s *state) evict(l *layout, m rebalance.Move) int64 {
-	h, to := l.allocations[m.Workload], l.places[m.To.Node]
-	m.To.Node = to.worker
-	h.Evict(ledger.Move{Fleet: to.fleet, Placement: m.To, Reason: m.Reason})
-	s.touch(h.job)
-	return h.ID
-}
-
-// destination keeps a moving task's new place for it while it stops.
-func destination(from schedule.Holder, to ledger.Move) schedule.Holder {
-	h := schedule.Holder{Rank: from.Rank, Fleet: to.Fleet, Placement: to.Placement}
-	if to.Fleet == from.Fleet && to.Placement.Node == from.Placement.Node {
-		h.Placement.CPUs, h.Placement.Memory = 0, 0 // it has those already
-	}
-	return h
-}
-
-// arrive starts a moved task in its new place. If that has gone, the task waits in the queue like any other.
-func (s *state) arrive(h *held) {
-	j, f, to := h.job, s.fleet(h.Move.Fleet), h.Move.Placement
-	if f == nil || j.Wants(h.Step) == 0 {
-		return
-	}
-	for _, node := range s.nodes(f) {
-		gone := func(hold place.Hold) bool {
-			return node.Card(hold.UUID) == nil || node.Card(hold.UUID).Unavailable != ""
-		}
-		if node.Name == to.Node && !slices.ContainsFunc(to.Cards, gone) {
-			s.allocate(j, f, schedule.Start{Rank: rank(j, h.Step), Fleet: f.Name, Placement: to})
-		}
+	slices.SortFunc(waiting, schedule.Rank.Compare)
+	for _, w := range waiting {
+		j := s.jobs[w.Job]
+		l.goal.Room = append(l.goal.Room, place.Workload{Name: workloadName(j), Request: j.Spec.Steps[w.Step].Request})
 	}
 }

@@ -70,6 +70,8 @@ type held struct {
 	savedCursor int64
 	// trouble is why its backend cannot be reached or cannot start it.
 	trouble string
+	// arrived is set once a task that was moved off it has its new allocation.
+	arrived bool
 }
 
 type deadline struct {

@@ -143,7 +143,7 @@ func (s *slicer) create(ctx context.Context, name string, start int, remove []gp
 	} else if have := s.status.Slices[at]; have.UUID == "" {
 		err = s.run(ctx, "-cci", "-gi", strconv.Itoa(have.Instance))
 	} else {
-		return have, nil
+		return have, s.idle(have)
 	}
 	if err == nil {
 		err = s.look(ctx)

@@ -116,6 +116,8 @@ func TestRebalanceMovesOnlyJobsThatCanResume(t *testing.T) {
 	u.submit("true", "--name", "whole", "--gpu", "1")
 	u.waitsFor("whole", "0 of 2 free")
 
+	u.submit("true", "--name", "behind", "--gpu", "1")
+	equal(u, "moves for a job that would not get the room", u.exits(0, "would go to job 4 (whole)", "rebalance", "--make-room", "behind", "--apply", "--json").out, "[]\n")
 	u.has(u.ok("rebalance", "--only-resumable"), "job 3 (mobile)", "job 4 (whole) then fits")
 	u.waitsFor("whole", "0 of 2 free")
 	u.has(u.ok("rebalance", "--apply", "--json"), `"workload":"job 3 (mobile)"`, `"from_gpu":1`, `"to_gpu":0`)
@@ -130,12 +132,13 @@ func TestRebalanceMovesOnlyJobsThatCanResume(t *testing.T) {
 	equal(u, "again", u.ok("rebalance", "--apply", "--json"), "[]\n")
 }
 
+const savesSlowly = `trap 'echo >asked; until [ -e saved ]; do sleep 0.05; done; exit 0' TERM; `
+
 func TestDrainingMoveSurvivesAKilledServer(t *testing.T) {
 	u := bareUser(t)
 	u.write("farm.yaml", `fleets: {a: {cards: "T4:1", cpus: 2}, b: {cards: "T4:1", cpus: 2}}`)
 	u.ok("farm", "apply")
-	slow := `trap 'echo >asked; until [ -e saved ]; do sleep 0.05; done; exit 0' TERM; `
-	u.submit(slow+gate("t$CROFT_ATTEMPT"), "--name", "mobile", "--gpu", "1", "--checkpoint", "state", "--grace", "1h")
+	u.submit(savesSlowly+gate("t$CROFT_ATTEMPT"), "--name", "mobile", "--gpu", "1", "--checkpoint", "state", "--grace", "1h")
 	u.reaches("mobile", job.Running)
 	u.process("t1")
 	u.exits(2, `has no node "c"`, "rebalance", "--drain", "c")
@@ -149,4 +152,23 @@ func TestDrainingMoveSurvivesAKilledServer(t *testing.T) {
 	u.process("t2")
 	equal(u, "fleet", *u.show("mobile").Fleet, "b")
 	u.ok("wait", "other")
+}
+
+func TestMovedTaskKeepsOutOfASliceThatWasTakenMeanwhile(t *testing.T) {
+	smi := devicetest.NewMIG(t, 2)
+	source, target := smi.Create(0, "1g.5gb", 0), smi.Create(1, "1g.5gb", 0)
+	u := bareUser(t, "PATH="+smi.Dir+":"+os.Getenv("PATH"))
+	u.write("farm.yaml", `fleets: {a: {devices: [0], cpus: 2, sharing: mig}, b: {devices: [1], cpus: 2, sharing: mig}}`)
+	u.ok("farm", "apply")
+	u.submit(savesSlowly+"echo $CUDA_VISIBLE_DEVICES; "+gate("t$CROFT_ATTEMPT"), "--name", "mobile", "--gpu-mem", "4GB", "--checkpoint", "state", "--grace", "1h")
+	u.reaches("mobile", job.Running)
+	u.process("t1")
+	apply := u.start("rebalance", "--drain", "a", "--apply")
+	u.eventually("the task is saving", func() bool { return u.read("asked") != "" })
+	smi.StartProcess(target, os.Getpid(), unit.GiB)
+	u.eventually("the outsider is seen", func() bool { return strings.Contains(u.ok("status"), "outside the queue") })
+	u.write("saved", "")
+	u.has(apply.finish().err, "was stopped but not moved")
+	u.process("t2")
+	u.eventually("it is back where it was", func() bool { return strings.Count(u.ok("logs", "mobile"), source) == 2 })
 }

@@ -18,10 +18,13 @@ type Rank struct {
 	Step     int
 }
 
-// Before reports whether r goes first.
-func (r Rank) Before(other Rank) bool {
-	return cmp.Or(cmp.Compare(other.Priority, r.Priority), cmp.Compare(r.Job, other.Job), cmp.Compare(r.Step, other.Step)) < 0
+// Compare is negative if r goes first.
+func (r Rank) Compare(other Rank) int {
+	return cmp.Or(cmp.Compare(other.Priority, r.Priority), cmp.Compare(r.Job, other.Job), cmp.Compare(r.Step, other.Step))
 }
+
+// Before reports whether r goes first.
+func (r Rank) Before(other Rank) bool { return r.Compare(other) < 0 }
 
 // Waiter is a step that is ready and could use more allocations.
 type Waiter struct {
