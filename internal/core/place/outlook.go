@@ -118,7 +118,7 @@ func (s *scorer) lookOut(mix *Mix) outlook {
 		}
 		for _, b := range builds {
 			if n.cards > 1 && len(b.wide) < maxWide && b.serving(n.ask) > 0 {
-				b.wide = append(b.wide, wide{n.cards, n.cpus, n.memory, pressure})
+				b.wide = append(b.wide, wide{n.cards, n.cpus, n.memory, pressure * min(max(1, rareReach*cards/n.reach), maxRareBoost)})
 			}
 		}
 	}

@@ -13,6 +13,8 @@ const (
 	imbalance, imbalanceFloor = 0.359, 581.0
 	// Capacity is worth more where requests for several cards, or for few models, can use it.
 	wideWorth, scarceWorth = 2.45, 12.5
+	// More so where a request for several cards can use less than this share of them, since it has nowhere else to go.
+	rareReach, maxRareBoost = 0.15, 4.0
 	// Large nodes stay untouched, and others are filled up, when little else decides.
 	untouchedWorth, fillUp = 0.00445, 0.00643
 	// A piece should leave little on its card, and not open an empty one.
