@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"slices"
@@ -10,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/croft/croft/internal/core/estimate"
+	"github.com/croft/croft/internal/core/price"
 	"github.com/croft/croft/internal/core/refuse"
-	"github.com/croft/croft/internal/core/unit"
 	"github.com/croft/croft/internal/home"
 	"github.com/croft/croft/internal/hub"
 	"github.com/croft/croft/internal/prices"
@@ -77,7 +78,12 @@ func (a *app) costOfPlan(ctx context.Context, flags *costFlags, args []string) e
 	}
 	ranking, err := sizing.Rank(sized.Plan, query, offers, flags.all)
 	if err != nil {
-		return err
+		// A misspelt name explains more than the nearest offer does.
+		search := price.NewSearch(query, 1)
+		for _, offer := range offers {
+			search.Add(offer)
+		}
+		return cmp.Or(checkOfferNames(query, search, search.Result()), err)
 	}
 	named := len(query.GPU.Models) > 0
 	c := costing{Sized: sized, shown: ranking.Quotes, whole: flags.all}
@@ -91,9 +97,11 @@ func (a *app) costOfPlan(ctx context.Context, flags *costFlags, args []string) e
 	if len(ranking.Unknown) > 0 && (named || flags.all) {
 		a.notef("left out %s, whose speed or memory croft does not know", strings.Join(ranking.Unknown, ", "))
 	}
-	if best := c.shown[0].Offer; best.Stale(time.Now()) {
-		a.notef("%s's price for the %s is %s old; `croft offers refresh` updates prices", best.Provider, best.GPU.Model, unit.Count(best.AgeDays(time.Now()), "day"))
+	var leading []price.Offer
+	for _, q := range c.shown[:min(costRows, len(c.shown))] {
+		leading = append(leading, q.Offer)
 	}
+	a.notePriceAges(leading, time.Now())
 	if a.asJSON {
 		return printJSON(a, c.entries())
 	}

@@ -42,8 +42,8 @@ func (f *costFlags) register(set *pflag.FlagSet) {
 	value("max-price", "the most `USD` an hour for the whole machine")
 	set.BoolVar(&f.all, "all", false, "list every machine, also those that are too small")
 	value("model", "a `NAME` on the Hugging Face Hub, or a folder with a config.json")
-	value("method", "`METHOD`: full, lora or qlora (default lora)")
-	value("objective", "`LOSS`: sft, pretrain, dpo, ipo, bco, orpo, simpo, cpo, kto or reward (default sft)")
+	value("method", "the `METHOD`: full, lora or qlora (default lora)")
+	value("objective", "the `LOSS`: sft, pretrain, dpo, ipo, bco, orpo, simpo, cpo, kto or reward (default sft)")
 	set.StringArrayVar(&f.data, "data", nil, "a file, folder, glob or Hub dataset; repeat `PATH` for several")
 	value("val-split", "the `SHARE` of the data that is held out")
 	value("tokens", "`N` tokens an epoch, such as 50M, in place of data")
@@ -58,12 +58,12 @@ func (f *costFlags) register(set *pflag.FlagSet) {
 	value("rank", "the adapters' rank `N` (default 16)")
 	value("targets", "the `MODULES` with adapters, such as q,v (default all)")
 	value("quant", "the frozen weights' `SIZE`: none, 8bit or 4bit")
-	value("precision", "`FORMAT`: bf16, fp16, mixed (32-bit master weights), fp8 or fp32 (default bf16)")
+	value("precision", "the number `FORMAT`: bf16, fp16, mixed (32-bit master weights), fp8 or fp32 (default bf16)")
 	value("optimizer", "the optimizer's `NAME`, such as adamw_8bit (default adamw)")
 	set.Bool("checkpointing", true, "recompute activations; --checkpointing=false keeps them")
 	set.Bool("chunked-loss", false, "never hold all the logits, as with Liger or Cut Cross-Entropy")
 	set.Bool("fused", false, "use compiled or fused kernels")
-	value("sharding", "`KIND`: ddp, zero1, zero2, zero3 or fsdp")
+	value("sharding", "the `KIND` of sharding: ddp, zero1, zero2, zero3 or fsdp")
 	value("offload", "the `PARTS` in host memory: none, or any of weights, optimizer, activations")
 	value("runs", "predict each row of a CSV `FILE` of runs, and score any measurements in it")
 }
@@ -131,7 +131,7 @@ func (f *costFlags) toggle(name string) (on, given bool) {
 }
 
 func (f *costFlags) query() (price.Query, error) {
-	q := price.Query{Providers: f.providers, Regions: f.regions, Spot: f.spot}
+	q := price.Query{Providers: providerNames(f.providers), Regions: f.regions, Spot: f.spot}
 	if text, given := f.text("gpu"); given {
 		spec, err := gpu.ParseSpec(text)
 		if q.GPU.Spec = spec; err != nil {

@@ -129,6 +129,7 @@ func TestCostRefusals(t *testing.T) {
 		"--model Qwen3-8B --objective grpo":       "does not model",
 		"--model Qwen3-8B --method full --rank 8": "add --method lora",
 		"--model Qwen3-8B --tokens 1M --rows 5":   "give it or them",
+		"--model Qwen3-8B --provider lamda":       `did you mean "lambda"`,
 		"--runs a.csv --model x":                  "leave out --model",
 	} {
 		if _, err := runCost(t, strings.Fields(line)...); !refuse.Is(err) || !strings.Contains(err.Error(), want) {

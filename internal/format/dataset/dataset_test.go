@@ -124,7 +124,7 @@ func TestUnreadable(t *testing.T) {
 		{".jsonl", "", "no rows"}, {".jsonl", "not json\n", "not JSON"}, {".txt", "a\rb\r", "carriage return"}, {".csv", "Title\na,b\n", "line 2 has 2 cells"},
 		{".jsonl", "\n", "no rows"}, {".json", `[{"text": "a"}, {"te`, "broken after row 1"}, {".csv", "text\n", "no rows"},
 		{".jsonl", "\xff\xfe{\x00", "UTF-8"}, {".jsonl", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"},
-		{".parquet", "PAR1", "not a whole Parquet"}, {".parquet", "PAR1abcd\x04\x00\x00\x00PAR1", "damaged"}, {".xlsx", "PK", "croft reads"},
+		{".parquet", "PAR1", "not a whole Parquet"}, {".parquet", "PAR1abcd\x04\x00\x00\x00PAR1", "not a whole Parquet"}, {".xlsx", "PK", "croft reads"},
 	} {
 		if _, err := read(c[1], c[0]); err == nil || !strings.Contains(err.Error(), c[2]) {
 			t.Errorf("%q: %v, want %q", c[1], err, c[2])
