@@ -145,7 +145,7 @@ func levels(data []byte, highest uint8, count int) ([]uint8, error) {
 func (r *chunkReader) texts(encoding format.Encoding, data []byte, count int) (texts [][]byte, err error) {
 	var offsets []uint32
 	switch encoding {
-	case format.PlainDictionary, format.RLEDictionary:
+	case format.PlainDictionary, format.RLEDictionary: //nolint:staticcheck // older writers still use the first
 		indexes, err := new(rle.DictionaryEncoding).DecodeInt32(nil, data)
 		if err != nil {
 			return nil, err
