@@ -47,7 +47,7 @@ func (a *app) printOffers(offers []price.Offer, limit int, period time.Duration,
 		}
 		t.add(hourly, text(total), text(line.Provider), text(line.InstanceType), text(fmt.Sprintf("%g × %s", line.Cards(), line.GPU.Model)),
 			figureCell(line.GPUMemory(), unit.GiB, " GB"), figureCell(line.CPUs, unit.CPU, ""), figureCell(line.Memory, unit.GiB, " GB"),
-			text(region), ageCell(line.Origin, now), text(offerNote(line.Offer)))
+			text(region), offerAge(line.Offer, now), text(offerNote(line.Offer)))
 	}
 	a.printTable(t)
 	return offers
@@ -66,6 +66,14 @@ func figureCell[T ~int64](amount, each T, suffix string) cell {
 	default:
 		return text(fmt.Sprintf("%.2g%s", figure, suffix))
 	}
+}
+
+// offerAge does not pass off as a fact the date that croft gives to CoreWeave's classic list.
+func offerAge(o price.Offer, now time.Time) cell {
+	if o.Tier == price.Classic {
+		return cell{"undated", yellow}
+	}
+	return ageCell(o.Origin, now)
 }
 
 func ageCell(origin *price.Origin, now time.Time) cell {
@@ -141,7 +149,7 @@ func (a *app) notePriceAges(offers []price.Offer, now time.Time) {
 	groups := map[string]*group{}
 	carried := feedProviders()
 	for _, o := range offers {
-		if !o.Stale(now) {
+		if !o.Stale(now) || o.Tier == price.Classic {
 			continue
 		}
 		remedy, age := byRefresh, o.AgeDays(now)

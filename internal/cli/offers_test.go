@@ -71,7 +71,9 @@ func TestOffersJSON(t *testing.T) {
 func TestOffersListings(t *testing.T) {
 	offersHome(t)
 	for _, c := range []struct{ line, out, notes string }{
-		{"--provider coreweave --gpu A40 --json", `"node_selector":{"gpu.nvidia.com/class":"A40"}`, "days old"},
+		{"--provider coreweave --gpu A40 --json", `"node_selector":{"gpu.nvidia.com/class":"A40"}`, ""},
+		{"--provider coreweave --gpu A40", "undated", ""},
+		{"--provider coreweave --gpu B200", "b200-8x", "days old"},
 		{"--gpu GB300 --all --json", `"usd_per_hour":null`, ""},
 		{"--gpu GB300 --json", "[]", "--all shows"},
 		{"--provider coreweave --spot --json", "[]", "it has no spot price"},

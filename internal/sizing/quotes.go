@@ -30,6 +30,8 @@ func (r Ranking) Fits() bool { return len(r.Quotes) > 0 && r.Quotes[0].Fit == es
 func Rank(plan estimate.Plan, query price.Query, offers []price.Offer, every bool) (Ranking, error) {
 	query.Memory = max(query.Memory, plan.HostMemory())
 	query.GPU.Spec = query.GPU.Listed()
+	// A classic price leaves out the CPUs and memory, so it is not what a run would cost.
+	offers = slices.DeleteFunc(slices.Clone(offers), func(o price.Offer) bool { return o.Tier == price.Classic })
 	query.GPU.Models = withSubstrings(query, offers)
 	if miss := query.Find(offers).Miss; miss != nil {
 		return Ranking{}, refuse.Errorf("%s", strings.Join(miss.Lines(), "\n"))

@@ -103,6 +103,7 @@ func (s Setup) Doubts(card Card) []string {
 		{s.Shape.Params > 100e9, "few measured runs are of a model this large"},
 		{s.Quant == EightBit, "no measured run has 8-bit weights"},
 		{s.Precision == FP32, "no measured run computes in 32 bits"},
+		{s.Precision == FP8 && !card.FP8, "this card has no FP8, so the run is estimated in 16 bits and may not start"},
 		{s.Optimizer.Paged, "a paged optimizer can be several times slower when the card is full"},
 		{s.Offload.Weights || s.Offload.Optimizer, "offloading depends on the host's CPUs and memory"},
 		{s.tokens() < 1024, "micro-batches of under 1,024 tokens are bound by the host, and no run with them was timed"},

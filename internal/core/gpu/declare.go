@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/croft/croft/internal/core/refuse"
+	"github.com/croft/croft/internal/core/unit"
 )
 
 // Declare reads a fleet's cards value, such as "A100-40GB:2" or "H100:4,T4", into
@@ -81,5 +82,10 @@ func declaredCard(spec Spec) (Card, error) {
 	} else if parts.brand == "amd" || parts.brand == "radeon" || parts.brand == "instinct" {
 		vendor = AMD
 	}
-	return Card{Vendor: cmp.Or(spec.Vendor, vendor), Model: model, Memory: size, Usable: size, Nominal: size}, nil
+	card := Card{Vendor: cmp.Or(spec.Vendor, vendor), Model: model, Memory: size, Usable: size, Nominal: size}
+	// The catalogue has one of an MI250's two dies, and this is the whole module.
+	if chipKnown && strings.HasPrefix(sibling.short, "MI250") && size == 2*sibling.soldGiB*unit.GiB {
+		card.Units = 2 * sibling.units
+	}
+	return card, nil
 }

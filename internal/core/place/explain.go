@@ -68,6 +68,13 @@ func (c *Card) sliceShortage(t *terms) string {
 	text := fmt.Sprintf("has %s in use", countSlices(l.used))
 	if len(t.profiles) > 0 {
 		text += fmt.Sprintf(" and no room for a %s", t.profiles[0].Name)
+		if c.Sliced.Slicing == gpu.Fixed && c.Units > 0 && t.profiles[0].Units > 0 {
+			units := c.Units
+			for _, s := range l.used {
+				units -= s.Units
+			}
+			text += fmt.Sprintf(" (%s and %d of %d compute units are free)", c.Free(), units, c.Units)
+		}
 	}
 	if largest, ok := l.largest(); ok {
 		return text + fmt.Sprintf(", only for a %s", describeSlice(largest))
@@ -93,13 +100,14 @@ func describeSlice(s gpu.Slice) string {
 // names the nearest request that would. It is empty if r can fit.
 func Never(nodes []*Node, r job.Request) string {
 	nearest, fewest := []misfit{{why: "there is no machine"}}, -1
+	var nearestNode *Node
 	for _, n := range nodes {
 		misfits := n.misfits(r)
 		if len(misfits) == 0 {
 			return ""
 		}
-		if weight := weigh(misfits); fewest < 0 || weight < fewest {
-			nearest, fewest = misfits, weight
+		if weight := weigh(misfits); fewest < 0 || weight < fewest || weight == fewest && n.served(r) > nearestNode.served(r) {
+			nearest, nearestNode, fewest = misfits, n, weight
 		}
 	}
 	var whys, flags []string
@@ -110,10 +118,24 @@ func Never(nodes []*Node, r job.Request) string {
 		}
 	}
 	text := strings.Join(whys, "; ")
+	if len(nodes) > 1 {
+		text = fmt.Sprintf("no node could hold it; on %s, the closest, %s", nearestNode.Name, text)
+	}
 	if len(flags) == len(nearest) {
 		text += "; the nearest that fits is " + strings.Join(flags, " ")
 	}
 	return text
+}
+
+// served adds up how much of each amount in r the node could give if it were empty, from 0 to 1 each.
+func (n *Node) served(r job.Request) float64 {
+	part := func(have, want int64) float64 { return min(1, float64(have)/float64(max(1, want))) }
+	var best float64
+	for _, card := range n.emptied().Cards {
+		largest := card.largest()
+		best = max(best, part(int64(largest.Memory), int64(r.GPU.Memory))+part(int64(max(1, largest.Units)), int64(r.GPU.Units)))
+	}
+	return best + part(int64(len(n.Cards)), int64(r.GPU.Cards())) + part(int64(n.CPUs), int64(CPUsOf(r))) + part(int64(n.Memory), int64(r.Memory))
 }
 
 // A misfit is one way in which a request is too much for a node, and the flag that would mend it.
@@ -184,8 +206,12 @@ func (n *Node) cardMisfit(r gpu.Request) misfit {
 		m.why += fmt.Sprintf(", with at most %s usable %s", largest.Memory, where)
 		flags = append(flags, "--gpu-mem "+flagSize(largest.Memory))
 	}
+	if r.Units > 0 && largest.Units == 0 {
+		m.why += ", whose number of compute units croft does not know"
+		return m
+	}
 	if r.Units > largest.Units {
-		m.why += fmt.Sprintf(", with %d compute units known", largest.Units)
+		m.why += fmt.Sprintf(", with %d compute units", largest.Units)
 		flags = append(flags, fmt.Sprintf("--gpu-units %d", largest.Units))
 	}
 	if card.MIG && r.Cards() > 1 {

@@ -28,23 +28,15 @@ type opening struct {
 	oversize int
 }
 
-// same reports whether a and b are one slice. One that has yet to be made is known by its profile and start.
-func same(a, b gpu.Slice) bool {
-	if a.UUID != "" && b.UUID != "" {
-		return a.UUID == b.UUID
-	}
-	return a.Profile == b.Profile && a.Start == b.Start
-}
-
 func (c *Card) layout() *layout {
 	l := &layout{card: c, used: slices.Clip(c.Held)}
 	for _, s := range c.Slices {
 		s = c.known(s)
-		isThis := func(other gpu.Slice) bool { return same(s, other) }
+		isThis := func(other gpu.Slice) bool { return s.Is(other) }
 		// With no position to go by, it may be the one that was made for a holder.
 		mayBeThis := func(h gpu.Slice) bool { return s.Size == 0 && s.UUID != "" && h.UUID == "" && h.Profile == s.Profile }
 		switch {
-		case slices.ContainsFunc(c.Held, func(h gpu.Slice) bool { return same(s, h) && (h.UUID != "" || s.Size > 0) }):
+		case slices.ContainsFunc(c.Held, func(h gpu.Slice) bool { return s.Is(h) && (h.UUID != "" || s.Size > 0) }):
 		case slices.Contains(c.Busy, s.UUID), slices.ContainsFunc(c.Held, mayBeThis):
 			l.used = append(l.used, s)
 		case s.UUID == "": // nothing can run in it

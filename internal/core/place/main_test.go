@@ -1,15 +1,9 @@
 package place
 
 import (
-	"flag"
-	"log"
 	"testing"
+
+	"github.com/croft/croft/internal/seeded"
 )
 
-// TestMain fixes the seed of the property tests, unless -rapid.seed gives another.
-func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		log.Fatal(err)
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { seeded.Main(m) }

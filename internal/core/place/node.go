@@ -161,7 +161,7 @@ func tally(list []gpu.Slice, sign int, changes ...gpu.Slice) []gpu.Slice {
 		return append(slices.Clip(list), changes...)
 	}
 	for _, change := range changes {
-		if at := slices.IndexFunc(list, func(s gpu.Slice) bool { return same(s, change) }); at >= 0 {
+		if at := slices.IndexFunc(list, func(s gpu.Slice) bool { return s.Is(change) }); at >= 0 {
 			list = slices.Concat(list[:at], list[at+1:])
 		}
 	}

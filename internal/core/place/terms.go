@@ -38,7 +38,12 @@ func (c *Card) terms(r gpu.Request, shares bool) terms {
 	}
 	t := terms{whole: !c.MIG && c.Units >= r.Units && r.Memory <= c.Usable}
 	if c.Sliced == nil {
-		if share := r.Bytes(c.Card); t.whole && shares && r.Shared() && share > 0 {
+		// Nothing divides a shared card's compute, so units are had by reserving as much of its memory.
+		share := r.Bytes(c.Card)
+		if r.Units > 0 && c.Units > 0 {
+			share = max(share, c.Usable*unit.Bytes(r.Units)/unit.Bytes(c.Units))
+		}
+		if t.whole && shares && r.Shared() && share > 0 {
 			return terms{share: share, part: thousand * float64(share) / float64(c.Usable)}
 		}
 		return t

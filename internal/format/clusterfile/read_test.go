@@ -87,7 +87,7 @@ func TestTrace(t *testing.T) {
 	}
 	workloads, err := ReadWorkloads("f", strings.NewReader(pods), nil)
 	if diff := cmp.Diff([]place.Workload{
-		{Name: "p0", Request: job.Request{CPUs: 12500, Memory: 16 * unit.GiB, GPU: gpu.Request{Spec: gpu.Spec{Share: 460, Models: []string{"G2", "T4"}}}}},
+		{Name: "p0", Request: job.Request{CPUs: 12500, Memory: 16 * unit.GiB, GPU: gpu.Request{Spec: gpu.Spec{Share: 460, Models: []string{"G2", "T4", "G2"}}}}},
 		{Name: "p1", Request: job.Request{CPUs: place.NoCPUs, GPU: gpu.Request{Spec: gpu.Spec{Count: 8}}}},
 		{Name: "p2", Request: job.Request{CPUs: 250, Memory: unit.MiB}},
 	}, Requests(workloads)); err != nil || diff != "" {

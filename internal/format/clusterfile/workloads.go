@@ -132,7 +132,8 @@ func (s *source) traceRequest(row *row) job.Request {
 		s.Errorf(row.line, "num_gpu %d and gpu_milli %d do not go together; give 1 and a share of that card, or a count and 1000", count, each)
 	}
 	for label := range strings.SplitSeq(row.text("gpu_spec"), "|") {
-		if label = strings.TrimSpace(label); label != "" && !slices.Contains(r.GPU.Models, label) {
+		// Repeats stay, since FGD tells shapes apart by this column as it is written.
+		if label = strings.TrimSpace(label); label != "" {
 			r.GPU.Models = append(r.GPU.Models, label)
 		}
 	}
