@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"bytes"
+	"encoding/json"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/croft/croft/internal/core/price"
@@ -33,6 +36,28 @@ type offerJSON struct {
 }
 
 func (a *app) printOffersJSON(offers []price.Offer, period time.Duration) error {
+	if a.screen.terminal || len(offers) == 0 {
+		return printJSON(a, offerRows(offers, period))
+	}
+	// A long table goes out in pieces, so that its JSON is never all in memory.
+	const piece = 512
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	opening := "["
+	for some := range slices.Chunk(offers, piece) {
+		text.Reset()
+		if err := encoder.Encode(offerRows(some, period)); err != nil {
+			return err
+		}
+		a.printf("%s%s", opening, text.Bytes()[len("["):text.Len()-len("]\n")])
+		opening = ","
+	}
+	a.printf("]\n")
+	return nil
+}
+
+func offerRows(offers []price.Offer, period time.Duration) []offerJSON {
 	rows := make([]offerJSON, len(offers))
 	for i, o := range offers {
 		rows[i] = offerJSON{
@@ -51,7 +76,7 @@ func (a *app) printOffersJSON(offers []price.Offer, period time.Duration) error 
 			rows[i].NodeSelector = map[string]string{label: value}
 		}
 	}
-	return printJSON(a, rows)
+	return rows
 }
 
 // statedFigure gives an amount in a unit, to two decimals, and nil for the zero that means unknown.

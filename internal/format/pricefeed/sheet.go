@@ -27,7 +27,7 @@ const (
 // sheet is a CSV file that is read a row at a time, by column. After a
 // failure its methods give zeros, so that a row reads as plain steps.
 type sheet struct {
-	records *rowReader
+	records *readAhead
 	input   *lineGuard
 	header  []string
 	row     []string
@@ -68,8 +68,9 @@ func openSheet(r io.Reader, isHeader func(*sheet) bool) (*sheet, error) {
 			s.mark = markOf(trial)
 			_, _ = in.Discard(offset) // it has been peeked at
 			s.input = &lineGuard{r: rest}
-			s.records = newRowReader(s.input, comma, skipped)
-			_, err = s.records.read()
+			rows := newRowReader(s.input, comma, skipped)
+			_, err = rows.read()
+			s.records = newReadAhead(rows, s.input)
 			return s, err
 		}
 		line, _, _ := strings.Cut(sample[offset:], "\n")
@@ -145,7 +146,6 @@ func (s *sheet) next() bool {
 	for s.err == nil {
 		var err error
 		s.row, err = s.records.read()
-		s.input.run = 0
 		if err != nil {
 			s.stop(err)
 			return false
@@ -153,7 +153,7 @@ func (s *sheet) next() bool {
 		switch {
 		case !slices.ContainsFunc(s.row, filled) || strings.HasPrefix(s.row[0], "#"):
 		case len(s.row) > len(s.header) && slices.ContainsFunc(s.row[len(s.header):], filled):
-			s.failf("it has %d values for %d columns; put quotes around a value that has a %q in it", len(s.row), len(s.header), s.records.quoted.Comma)
+			s.failf("it has %d values for %d columns; put quotes around a value that has a %q in it", len(s.row), len(s.header), s.records.rows.quoted.Comma)
 		case len(s.row) < len(s.header) && !s.ragged:
 			s.failf("it has %d values for %d columns, as if cut off", len(s.row), len(s.header))
 		default:
