@@ -22,7 +22,7 @@ func valid() *Spec {
 			{Name: "a", Stop: stop, Action: Command([]string{"echo", "{{k}}"}, "k"), Space: Space{Axes: []Axis{{Name: "k", Values: []Text{"x", "y"}}}}},
 			{Name: "b", Stop: stop, Action: Action{Script: "true"}, DependsOn: []string{"a"}},
 		},
-		Context: Context{Dir: "/work", Umask: 0o22, Variables: []Variable{{Name: "TOKEN", Value: "hunter2"}}},
+		Context: Context{Dir: "/proj", Umask: 0o22, Variables: []Variable{{Name: "TOKEN", Value: "hunter2"}}},
 	}
 }
 

@@ -32,7 +32,7 @@ func (c *Card) layout() *layout {
 	l := &layout{card: c, used: slices.Clip(c.Held)}
 	for _, s := range c.Slices {
 		s = c.known(s)
-		isThis := func(other gpu.Slice) bool { return s.Is(other) }
+		isThis := s.Is
 		// With no position to go by, it may be the one that was made for a holder.
 		mayBeThis := func(h gpu.Slice) bool { return s.Size == 0 && s.UUID != "" && h.UUID == "" && h.Profile == s.Profile }
 		switch {

@@ -16,7 +16,7 @@ import (
 	"github.com/croft/croft/internal/core/unit"
 )
 
-var submitter = job.Context{Dir: "/work", Umask: 0o22, Inherited: []job.Text{"HOME=/home/u", "TOKEN=hunter2"}}
+var submitter = job.Context{Dir: "/proj", Umask: 0o22, Inherited: []job.Text{"HOME=/home/u", "TOKEN=hunter2"}}
 
 // flags makes a draft of "flag=value" settings.
 func flags(t rapid.TB, settings ...string) *Draft {
@@ -164,7 +164,7 @@ func TestForwardingNeedsAnEnvironmentOnlyToCompile(t *testing.T) {
 
 func TestCheckpoint(t *testing.T) {
 	for path, want := range map[string]string{
-		"c": "/work/c", "../c": "/c", "/c/{{k}}": "/c/x", "./c/{{k}}": "/work/c/x", "{{k}}/c": "/work/x/c", "{{root}}/c": "/r/c", "~/c": "/home/u/c", "": "",
+		"c": "/proj/c", "../c": "/c", "/c/{{k}}": "/c/x", "./c/{{k}}": "/proj/c/x", "{{k}}/c": "/proj/x/c", "{{root}}/c": "/r/c", "~/c": "/home/u/c", "": "",
 	} {
 		spec, _ := compile(t, "run: x\ncheckpoint: old\neach: {k: x, root: /r}", "checkpoint="+path)
 		if got := spec.Checkpoint.Render(spec.Steps[0].Space.At(0)); got != want {
