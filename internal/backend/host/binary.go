@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -49,6 +50,9 @@ func copyProgram(source, path string) error {
 		return err
 	}
 	defer in.Close() //nolint:errcheck // only read
+	// A child forked now would have the copy open for writing, and until it closed it the copy could not be run.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	partial := path + ".partial"
 	out, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o700)
 	if err != nil {
