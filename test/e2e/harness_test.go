@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log"
 	"os"
 	"os/exec"
@@ -15,12 +16,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/croft/croft/internal/api"
-	_ "github.com/croft/croft/internal/cli" // so that a change to the program reruns cached tests
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/runner/proctree"
 )
@@ -53,6 +54,16 @@ func TestMain(m *testing.M) {
 	}
 }
 
+// dependOnSource looks at the program's files, so that go test does not reuse a result once one has changed.
+// It notes only what is looked at while tests run.
+var dependOnSource = sync.OnceValue(func() error {
+	look := func(path string, _ fs.DirEntry, _ error) error {
+		_, err := os.Stat(path)
+		return err
+	}
+	return errors.Join(filepath.WalkDir("../../internal", look), filepath.WalkDir("../../cmd", look), filepath.WalkDir("../../go.mod", look))
+})
+
 // user is someone with a home of their own and a folder to work in.
 type user struct {
 	*testing.T
@@ -78,6 +89,9 @@ func newUser(t *testing.T, fleet string, env ...string) *user {
 func bareUser(t *testing.T, env ...string) *user {
 	t.Helper()
 	t.Parallel()
+	if err := dependOnSource(); err != nil {
+		t.Fatal(err)
+	}
 	base := t.TempDir()
 	u := &user{T: t, home: filepath.Join(base, "home"), dir: filepath.Join(base, "work")}
 	u.must(os.Mkdir(u.dir, 0o755))

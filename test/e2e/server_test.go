@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	_ "modernc.org/sqlite" // the driver, for changeDatabase
+
 	"github.com/croft/croft/internal/api"
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/runner/proctree"
