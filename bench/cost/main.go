@@ -21,6 +21,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/croft/croft/bench/internal/timing"
 	"github.com/croft/croft/internal/core/unit"
 )
 
@@ -49,12 +50,11 @@ func run(parent string, rounds int) (met bool, err error) {
 		return false, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	croft, data := filepath.Join(dir, "croft"), filepath.Join(dir, "train.jsonl")
-	build := exec.Command("go", "build", "-o", croft, "./cmd/croft")
-	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-	if err := build.Run(); err != nil {
-		return false, fmt.Errorf("building croft: %w", err)
+	croft, err := timing.Build(dir)
+	if err != nil {
+		return false, err
 	}
+	data := filepath.Join(dir, "train.jsonl")
 	met = true
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	line := func(columns string, ok bool) {

@@ -2,14 +2,13 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"math"
-	"os"
 	"path/filepath"
 	"testing"
 
 	"github.com/croft/croft/internal/core/estimate"
 	"github.com/croft/croft/internal/format/runs"
+	"github.com/croft/croft/internal/published"
 )
 
 func TestASourceDoesNotInformItsOwnPrediction(t *testing.T) {
@@ -25,7 +24,7 @@ func TestASourceDoesNotInformItsOwnPrediction(t *testing.T) {
 }
 
 func TestTargetsAreMetAndConstantsCurrent(t *testing.T) {
-	all, err := runs.ReadFile(filepath.Join(published(t), "measured.csv"))
+	all, err := runs.ReadFile(filepath.Join(published.Dir(t, "training"), "measured.csv"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -39,18 +38,4 @@ func TestTargetsAreMetAndConstantsCurrent(t *testing.T) {
 			t.Fatalf("the fit gives %+v and the binary has %+v; run `go run ./bench/fit -write`", fresh, shipped)
 		}
 	}
-}
-
-// published returns a folder of other people's files, which are not part of the project.
-func published(t *testing.T) string {
-	t.Helper()
-	dir := cmp.Or(os.Getenv("CROFT_TEST_DATA"), "../shared/data")
-	if !filepath.IsAbs(dir) {
-		dir = filepath.Join("../..", dir)
-	}
-	dir = filepath.Join(dir, "training")
-	if _, err := os.Stat(dir); err != nil {
-		t.Skip("the published training data is absent; set CROFT_TEST_DATA")
-	}
-	return dir
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/croft/croft/internal/core/estimate"
 	"github.com/croft/croft/internal/format/runs"
+	"github.com/croft/croft/internal/published"
 )
 
 const (
@@ -30,7 +31,7 @@ func main() {
 	write := flag.Bool("write", false, "write the constants to "+constantsFile)
 	each := flag.Bool("rows", false, "list every run's held-out prediction")
 	flag.Parse()
-	data := cmp.Or(os.Getenv("CROFT_TEST_DATA"), "../shared/data")
+	data := published.Root()
 	all, err := runs.ReadFile(cmp.Or(flag.Arg(0), filepath.Join(data, "training", "measured.csv")))
 	check(err)
 	predictions := heldOut(all)

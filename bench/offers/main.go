@@ -14,9 +14,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"text/tabwriter"
 	"time"
+
+	"github.com/croft/croft/bench/internal/timing"
 )
 
 // mostRatio is the target: croft's time over encoding/csv's.
@@ -83,13 +84,11 @@ func run(rounds int) (met bool, err error) {
 		return false, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	croft, list := filepath.Join(dir, "croft"), filepath.Join(dir, "list.csv")
-	full, empty := filepath.Join(dir, "full"), filepath.Join(dir, "empty")
-	build := exec.Command("go", "build", "-o", croft, "./cmd/croft")
-	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-	if err := build.Run(); err != nil {
-		return false, fmt.Errorf("building croft: %w", err)
+	croft, err := timing.Build(dir)
+	if err != nil {
+		return false, err
 	}
+	list, full, empty := filepath.Join(dir, "list.csv"), filepath.Join(dir, "full"), filepath.Join(dir, "empty")
 	self, err := os.Executable()
 	if err = errors.Join(err, writeList(list)); err != nil {
 		return false, err
@@ -112,28 +111,18 @@ func run(rounds int) (met bool, err error) {
 	return report(contenders, times)
 }
 
-// medians times the contenders in turn, round after round, so that drift in the machine falls on all alike.
-// Each round starts with a different one, and a first round is thrown away.
-func medians(rounds int, contenders []contender) ([]time.Duration, error) {
-	samples := make([][]time.Duration, len(contenders))
-	for round := range rounds + 1 {
-		for turn := range contenders {
-			i := (round + turn) % len(contenders)
-			began := time.Now()
-			if err := contenders[i].run(); err != nil {
-				return nil, err
-			}
-			if round > 0 {
-				samples[i] = append(samples[i], time.Since(began))
+// medians runs nothing more after a failure.
+func medians(rounds int, contenders []contender) (times []time.Duration, err error) {
+	runs := make([]func(), len(contenders))
+	for i, c := range contenders {
+		runs[i] = func() {
+			if err == nil {
+				err = c.run()
 			}
 		}
 	}
-	result := make([]time.Duration, len(contenders))
-	for i, times := range samples {
-		slices.Sort(times)
-		result[i] = times[len(times)/2]
-	}
-	return result, nil
+	times = timing.Rounds{Count: rounds}.Medians(runs...)
+	return times, err
 }
 
 func report(contenders []contender, times []time.Duration) (met bool, err error) {

@@ -6,7 +6,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -15,6 +14,8 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/croft/croft/internal/published"
 )
 
 // bench is one run.
@@ -33,7 +34,7 @@ var parts = []struct {
 
 func main() {
 	b := &bench{
-		data:  filepath.Join(cmp.Or(os.Getenv("CROFT_TEST_DATA"), "../shared/data"), "openb"),
+		data:  filepath.Join(published.Root(), "openb"),
 		table: tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0),
 	}
 	first := flag.Int64("seed", 42, "the first of ten seeds; the published figures are for 42")

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/croft/croft/bench/internal/timing"
 )
 
 // The peers' batches are those of their own manuals: one xargs, and one tsp call for each task.
@@ -28,12 +30,12 @@ func (b *bench) dispatch() {
 	singles := medians(b.rounds*singlesPerRound, f.one, tspOne)
 	// A sleeping job takes the runner that the server keeps ready after a job, as a minute's quiet would.
 	sleeper := f.run("submit", "--", "sleep", "3600")
-	cold := mediansAfter(func() {
+	cold := timing.Rounds{Count: b.rounds * singlesPerRound, Pause: settleTime, Prepare: func() {
 		f.run("cancel", sleeper)
 		time.Sleep(settleTime)
 		sleeper = f.run("submit", "--", "sleep", "3600")
 		time.Sleep(2 * settleTime)
-	}, b.rounds*singlesPerRound, f.one, tspOne)
+	}}.Medians(f.one, tspOne)
 	f.run("cancel", sleeper)
 	script := func(text string) { b.command(tsp, "bash", "-ec", text, "bash", fmt.Sprint(batchSize)) }
 	batches := medians(b.rounds, f.batch, func() { script(xargsBatch) }, func() { script("tsp -C; " + tspBatch) })

@@ -10,11 +10,11 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/croft/croft/bench/internal/timing"
 )
 
 // bench is one run. After a failure its methods do nothing, so that measurements read as plain steps.
@@ -52,11 +52,8 @@ func (b *bench) run(parent, only string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(b.dir)) }()
-	b.croft = filepath.Join(b.dir, "croft")
-	build := exec.Command("go", "build", "-o", b.croft, "./cmd/croft")
-	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-	if err := build.Run(); err != nil {
-		return fmt.Errorf("building croft: %w", err)
+	if b.croft, err = timing.Build(b.dir); err != nil {
+		return err
 	}
 	fmt.Fprintln(b.table, "MEASURE\tCROFT\tBESIDE\tRESULT\tTARGET\t")
 	for _, part := range parts {

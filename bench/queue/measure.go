@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
 	"time"
+
+	"github.com/croft/croft/bench/internal/timing"
 )
 
 const (
@@ -37,32 +38,8 @@ func (b *bench) command(env []string, args ...string) string {
 	return strings.TrimSpace(out.String())
 }
 
-// medians times the contenders in turn, round after round, so that drift in the machine falls on all alike.
-// Each round starts with a different one, and a first round is thrown away.
 func medians(rounds int, contenders ...func()) []time.Duration {
-	return mediansAfter(func() {}, rounds, contenders...)
-}
-
-// mediansAfter is medians with a step before each round that is not timed.
-func mediansAfter(prepare func(), rounds int, contenders ...func()) []time.Duration {
-	samples := make([][]time.Duration, len(contenders))
-	for round := range rounds + 1 {
-		prepare()
-		for turn := range contenders {
-			i := (round + turn) % len(contenders)
-			time.Sleep(settleTime)
-			began := time.Now()
-			if contenders[i](); round > 0 {
-				samples[i] = append(samples[i], time.Since(began))
-			}
-		}
-	}
-	result := make([]time.Duration, len(contenders))
-	for i, times := range samples {
-		slices.Sort(times)
-		result[i] = times[len(times)/2]
-	}
-	return result
+	return timing.Rounds{Count: rounds, Pause: settleTime}.Medians(contenders...)
 }
 
 func (b *bench) row(name, ours, beside, result, target string, met bool) {

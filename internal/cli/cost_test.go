@@ -12,6 +12,7 @@ import (
 
 	"github.com/croft/croft/internal/core/estimate"
 	"github.com/croft/croft/internal/core/refuse"
+	"github.com/croft/croft/internal/published"
 )
 
 // runCost runs the command offline, with an empty home and cache, and discards its notes.
@@ -155,14 +156,7 @@ func TestCostOfRunsIgnoresMeasurements(t *testing.T) {
 }
 
 func TestCostOfPublishedConfigs(t *testing.T) {
-	dir := cmp.Or(os.Getenv("CROFT_TEST_DATA"), "../shared/data")
-	if !filepath.IsAbs(dir) {
-		dir = filepath.Join("../..", dir)
-	}
-	paths, _ := filepath.Glob(filepath.Join(dir, "training/configs/*/*.y*ml"))
-	if len(paths) == 0 {
-		t.Skip("the published training configs are absent; set CROFT_TEST_DATA")
-	}
+	paths, _ := filepath.Glob(filepath.Join(published.Dir(t, "training/configs"), "*/*.y*ml"))
 	estimated := 0
 	for _, path := range paths {
 		if _, err := runCost(t, path); err == nil {

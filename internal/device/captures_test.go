@@ -1,26 +1,20 @@
 package device
 
 import (
-	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/croft/croft/internal/published"
 )
 
 // captures returns the files that match pattern among the real tools' output, by base name.
 // They belong to other projects, so they are kept outside the repository.
 func captures(t *testing.T, pattern string) map[string]string {
 	t.Helper()
-	root := cmp.Or(os.Getenv("CROFT_TEST_DATA"), "../shared/data")
-	if !filepath.IsAbs(root) {
-		root = filepath.Join("..", "..", root)
-	}
-	if _, err := os.Stat(filepath.Join(root, "smi")); err != nil {
-		t.Skipf("no captures of GPU tools: set CROFT_TEST_DATA to the folder that holds smi/ (%v)", err)
-	}
-	files, err := filepath.Glob(filepath.Join(root, "smi", pattern))
+	files, err := filepath.Glob(filepath.Join(published.Dir(t, "smi"), pattern))
 	if err != nil || len(files) == 0 {
 		t.Fatalf("no captures match %s: %v", pattern, err)
 	}

@@ -1,8 +1,6 @@
 package prices
 
 import (
-	"cmp"
-	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -12,6 +10,7 @@ import (
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/price"
 	"github.com/croft/croft/internal/core/unit"
+	"github.com/croft/croft/internal/published"
 )
 
 var today = time.Date(2026, 12, 1, 12, 0, 0, 0, time.UTC)
@@ -71,14 +70,7 @@ func TestWholeMachinePrices(t *testing.T) {
 
 func readShared(t *testing.T, file, name string) (offers []price.Offer) {
 	t.Helper()
-	root := cmp.Or(os.Getenv("CROFT_TEST_DATA"), "../shared/data")
-	if !filepath.IsAbs(root) {
-		root = filepath.Join("..", "..", root)
-	}
-	if _, err := os.Stat(filepath.Join(root, "prices")); err != nil {
-		t.Skipf("no price snapshots: set CROFT_TEST_DATA to the folder that holds prices/ (%v)", err)
-	}
-	if _, err := ReadList(filepath.Join(root, "prices", file), name, today, func(o price.Offer) { offers = append(offers, o) }); err != nil {
+	if _, err := ReadList(filepath.Join(published.Dir(t, "prices"), file), name, today, func(o price.Offer) { offers = append(offers, o) }); err != nil {
 		t.Fatal(err)
 	}
 	return offers

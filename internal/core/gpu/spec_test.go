@@ -1,7 +1,6 @@
 package gpu
 
 import (
-	"flag"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/croft/croft/internal/core/refuse"
 	"github.com/croft/croft/internal/core/unit"
+	"github.com/croft/croft/internal/seeded"
 )
 
 const (
@@ -18,13 +18,7 @@ const (
 	gib = unit.GiB
 )
 
-// TestMain fixes the seed of the property tests, unless -rapid.seed gives another.
-func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { seeded.Main(m) }
 
 func mustParse(t *testing.T, text string) Spec {
 	t.Helper()

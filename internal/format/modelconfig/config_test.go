@@ -1,7 +1,6 @@
 package modelconfig
 
 import (
-	"cmp"
 	"math"
 	"os"
 	"path/filepath"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/croft/croft/internal/core/estimate"
 	"github.com/croft/croft/internal/core/refuse"
+	"github.com/croft/croft/internal/published"
 )
 
 const tiny = `{"model_type": "llama", "num_hidden_layers": 2, "hidden_size": 8, "num_attention_heads": 2, "intermediate_size": 16, "vocab_size": 10`
@@ -50,7 +50,7 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestPublishedConfigs(t *testing.T) {
-	dir := published(t)
+	dir := published.Dir(t, "training")
 	// Billions, in all and active. Multimodal models are without their other towers.
 	for name, want := range map[string][2]float64{
 		"gpt2": {0.124, 0.124}, "Qwen--Qwen3-0.6B": {0.596, 0.596}, "Qwen--Qwen3-30B-A3B": {30.53, 3.353}, "Qwen--Qwen3-VL-8B-Instruct": {8.19, 8.19},
@@ -78,18 +78,4 @@ func FuzzRead(f *testing.F) {
 			t.Fatalf("%+v, %v", m, err)
 		}
 	})
-}
-
-// published returns a folder of other people's files, which are not part of the project.
-func published(t *testing.T) string {
-	t.Helper()
-	dir := cmp.Or(os.Getenv("CROFT_TEST_DATA"), "../shared/data")
-	if !filepath.IsAbs(dir) {
-		dir = filepath.Join("../../..", dir)
-	}
-	dir = filepath.Join(dir, "training")
-	if _, err := os.Stat(dir); err != nil {
-		t.Skip("the published training data is absent; set CROFT_TEST_DATA")
-	}
-	return dir
 }
