@@ -163,9 +163,11 @@ func (s *state) cycle(batch []call) error {
 	if !s.paused {
 		s.decide()
 	}
-	err := s.commit() // record
-	if err == nil {
-		s.act()
+	var err error
+	if s.dirty() {
+		if err = s.commit(); err == nil { // record
+			s.act()
+		}
 	}
 	for i, call := range batch {
 		if refusals[i] == nil {

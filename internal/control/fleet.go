@@ -80,6 +80,11 @@ func (s *state) fleetOf(h *held) *fleet {
 	return nil
 }
 
+// isOn reports whether an allocation uses a worker of a fleet.
+func (s *state) isOn(h *held, f *fleet, worker string) bool {
+	return h.Placement.Node == worker && s.fleetOf(h) == f
+}
+
 func (f *fleet) cardsKnown() bool { return f.survey.Fixed || !f.surveyed.IsZero() }
 
 // freshFor reports whether the placement's cards have been looked at lately

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/croft/croft/internal/core/gpu"
 	"github.com/croft/croft/internal/core/ledger"
 	"github.com/croft/croft/internal/core/place"
 	"github.com/croft/croft/internal/core/rebalance"
@@ -101,7 +100,7 @@ func (s *state) arrive(moved *held) {
 			continue
 		}
 		for _, h := range s.held {
-			if s.fleetOf(h) == f && h.Placement.Node == to.Node {
+			if s.isOn(h, f, to.Node) {
 				node.Take(h.Placement)
 			}
 		}
@@ -119,14 +118,10 @@ func stillFree(node *place.Node, p place.Placement) bool {
 			return false
 		}
 		for _, other := range card.Slices {
-			if slices.Contains(card.Busy, other.UUID) && (hold.Slice == nil || overlap(*hold.Slice, other) || slices.ContainsFunc(hold.Remove, other.Is)) {
+			if slices.Contains(card.Busy, other.UUID) && (hold.Slice == nil || hold.Slice.Is(other) || hold.Slice.Overlaps(other) || slices.ContainsFunc(hold.Remove, other.Is)) {
 				return false
 			}
 		}
 	}
 	return p.CPUs <= node.FreeCPUs() && p.Memory <= node.FreeMemory()
-}
-
-func overlap(a, b gpu.Slice) bool {
-	return a.Is(b) || a.Start < b.Start+b.Size && b.Start < a.Start+a.Size
 }

@@ -109,7 +109,7 @@ func (s *state) occupy(l *layout, node *place.Node, queue farm.Queue) {
 		if h.Move != nil && (workerRef{h.Move.Fleet, h.Move.Placement.Node}) == ref {
 			node.Take(h.Move.Placement)
 		}
-		if f := s.fleetOf(h); f == nil || (workerRef{f.Name, h.Placement.Node}) != ref {
+		if !s.isOn(h, s.fleet(ref.fleet), ref.worker) {
 			continue
 		}
 		node.Take(h.Placement)

@@ -186,11 +186,13 @@ func (s *state) find(id job.ID) (*ledger.Job, error) {
 	return j, orNotFound(err, id)
 }
 
-// commit records what has changed. That an allocation was released can wait for the next that does.
+// dirty reports whether there is anything to record. That an allocation was released can wait until there is.
+func (s *state) dirty() bool {
+	return len(s.changed) > 0 || len(s.changes.Removed) > 0 || s.changes.Farm != nil
+}
+
+// commit records what has changed.
 func (s *state) commit() error {
-	if len(s.changed) == 0 && len(s.changes.Removed) == 0 && s.changes.Farm == nil {
-		return nil
-	}
 	s.changes.Jobs = slices.Collect(maps.Values(s.changed))
 	for _, h := range s.held {
 		if h.Seq != h.savedSeq || h.Cursor != h.savedCursor {
@@ -206,9 +208,6 @@ func (s *state) commit() error {
 
 // act carries out what has just been committed.
 func (s *state) act() {
-	if len(s.changes.Jobs) == 0 && len(s.changes.Removed) == 0 && s.changes.Farm == nil {
-		return
-	}
 	for _, h := range s.held {
 		switch {
 		case s.paused:

@@ -103,7 +103,7 @@ func (s *state) fleetStatus(f *fleet) FleetStatus {
 	for _, worker := range f.survey.Workers {
 		w := WorkerStatus{Worker: worker}
 		for _, h := range s.held {
-			if s.fleetOf(h) == f && h.Placement.Node == worker.Name {
+			if s.isOn(h, f, worker.Name) {
 				w.HeldCPUs, w.HeldMemory = w.HeldCPUs+h.Placement.CPUs, w.HeldMemory+h.Placement.Memory
 			}
 		}

@@ -128,7 +128,7 @@ func (s *slicer) create(ctx context.Context, name string, start int, remove []gp
 				return want, err
 			}
 			doomed = append(doomed, have)
-		case have.Start < start+want.Size && start < have.Start+have.Size:
+		case have.Overlaps(want):
 			return want, marked{fmt.Sprintf("the %s slice at slot %d is in the way", have.Profile, have.Start), ErrInUse}
 		}
 	}

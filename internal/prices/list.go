@@ -1,9 +1,7 @@
 package prices
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,6 +12,7 @@ import (
 	"github.com/croft/croft/internal/core/price"
 	"github.com/croft/croft/internal/core/refuse"
 	"github.com/croft/croft/internal/format/pricefeed"
+	"github.com/croft/croft/internal/format/yamldoc"
 )
 
 const longestListName = 64
@@ -49,8 +48,8 @@ type Summary struct {
 // name, and rows with no date get the day on which the file last changed.
 func ReadList(path, name string, now time.Time, emit func(price.Offer)) (Summary, error) {
 	file, err := os.Open(path)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return Summary{}, refuse.Errorf("%s: %w; check the path", path, pathErr.Err)
+	if err != nil {
+		return Summary{}, yamldoc.Unreadable(path, err)
 	}
 	defer func() { _ = file.Close() }()
 	info, err := file.Stat()

@@ -75,12 +75,10 @@ func (l *Local) Start(ctx context.Context, launch backend.Launch) error {
 
 func (l *Local) spoolSpec(launch backend.Launch, h handle, cards []gpu.Card) *spool.Spec {
 	spec := &spool.Spec{
-		Version: spool.Version, Job: launch.Job, Step: launch.Spec.Steps[launch.Step], Tasks: launch.Spec.Tasks(),
+		Version: spool.Version, Job: launch.Job, Step: launch.Spec.Steps[launch.Step],
+		FirstTask: launch.Spec.FirstTask(launch.Step), Tasks: launch.Spec.Tasks(),
 		Context: launch.Spec.Context, Checkpoint: launch.Spec.Checkpoint, Checkpoints: l.checkpoints(launch.Job),
 		Placement: launch.Placement, Readings: l.readings(), PortSeed: launch.ID, Site: h.Site, Mark: h.Mark,
-	}
-	for _, earlier := range launch.Spec.Steps[:launch.Step] {
-		spec.FirstTask += earlier.Space.Len()
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -7,3 +7,8 @@ func (s Slice) Is(other Slice) bool {
 	}
 	return s.Profile == other.Profile && s.Start == other.Start
 }
+
+// Overlaps reports whether two slices of one card cover a slot in common.
+func (s Slice) Overlaps(other Slice) bool {
+	return s.Start < other.Start+other.Size && other.Start < s.Start+s.Size
+}

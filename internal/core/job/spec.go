@@ -99,10 +99,13 @@ type Variable struct {
 }
 
 // Tasks counts the tasks of all steps.
-func (s *Spec) Tasks() int {
+func (s *Spec) Tasks() int { return s.FirstTask(len(s.Steps)) }
+
+// FirstTask is the job's number for a step's first task: tasks are numbered from 0 through all the steps.
+func (s *Spec) FirstTask(step int) int {
 	total := 0
-	for _, step := range s.Steps {
-		total += step.Space.Len()
+	for _, earlier := range s.Steps[:step] {
+		total += earlier.Space.Len()
 	}
 	return total
 }

@@ -106,10 +106,7 @@ func (j *Job) all() Span { return Span{0, j.Tasks.Total} }
 
 // Span returns the numbers of a step's tasks.
 func (j *Job) Span(step int) Span {
-	from := 0
-	for _, earlier := range j.Spec.Steps[:step] {
-		from += earlier.Space.Len()
-	}
+	from := j.Spec.FirstTask(step)
 	return Span{from, from + j.Spec.Steps[step].Space.Len()}
 }
 

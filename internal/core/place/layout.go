@@ -58,7 +58,7 @@ func (l *layout) clash(a, b *gpu.Slice) bool {
 	case a.Size == 0 || b.Size == 0:
 		return slicing != gpu.Fixed
 	}
-	return a.Start < b.Start+b.Size && b.Start < a.Start+a.Size
+	return a.Overlaps(*b)
 }
 
 // admits reports whether s, of profile p, could be made beside others.
@@ -86,7 +86,7 @@ func (l *layout) makeable(others []gpu.Slice, p *gpu.Profile) []gpu.Slice {
 	s := gpu.Slice{Profile: p.Name, Memory: p.Memory, Units: p.Units, Size: max(1, p.Size)}
 	starts := p.Starts
 	if len(starts) == 0 {
-		for slices.ContainsFunc(others, func(o gpu.Slice) bool { return s.Start < o.Start+o.Size && o.Start < s.Start+s.Size }) {
+		for slices.ContainsFunc(others, s.Overlaps) {
 			s.Start++
 		}
 		starts = []int{s.Start}

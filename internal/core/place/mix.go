@@ -45,15 +45,6 @@ const (
 	fade = 1 - 1.0/3000
 )
 
-// NewMix returns the mix of exactly these requests.
-func NewMix(requests []job.Request) *Mix {
-	m := &Mix{}
-	for _, r := range requests {
-		m.Add(r, 1)
-	}
-	return m
-}
-
 // Add gives r more weight and forgets nothing. It suits tasks that wait, added to a Clone of what was learned.
 func (m *Mix) Add(r job.Request, weight float64) {
 	if weight <= 0 {

@@ -265,7 +265,7 @@ func (at spot) slice(card *place.Card) (gpu.Slice, error) {
 	memory, units := s.Memory, s.Units
 	for _, held := range card.Held {
 		switch memory, units = memory+held.Memory, units+held.Units; {
-		case held.Start < s.Start+s.Size && s.Start < held.Start+held.Size:
+		case held.Overlaps(s):
 			return s, fmt.Errorf("its slice overlaps the %s at %d of GPU %d; move one", held.Profile, held.Start, card.Index)
 		case card.Sliced.Slicing == gpu.Partitions && held.Profile != s.Profile:
 			return s, fmt.Errorf("GPU %d is in mode %s, and a card has one mode; move one", card.Index, held.Profile)

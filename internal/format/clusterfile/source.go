@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -53,17 +52,10 @@ type source struct {
 func withFile(path string, read func(io.Reader) error) error {
 	file, err := os.Open(path)
 	if err != nil {
-		return unreadable(path, err)
+		return yamldoc.Unreadable(path, err)
 	}
 	defer func() { _ = file.Close() }()
 	return read(file)
-}
-
-func unreadable(path string, err error) error {
-	if inner, ok := errors.AsType[*fs.PathError](err); ok {
-		err = inner.Err
-	}
-	return refuse.Errorf("%s: %w; check the path", path, err)
 }
 
 // headSize is how far into a file its header may be.
@@ -75,7 +67,7 @@ func (k kind) each(name string, r io.Reader, visit func(*source, entry)) error {
 	raw := bufio.NewReaderSize(r, headSize)
 	head, err := raw.Peek(headSize)
 	if err != nil && !errors.Is(err, io.EOF) {
-		return unreadable(name, err)
+		return yamldoc.Unreadable(name, err)
 	}
 	s := &source{kind: k, lines: map[string]int{}, visit: visit}
 	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), head) // a cut character at the end does no harm
@@ -111,7 +103,7 @@ func returnToNewline(r rune) rune {
 func parse(name string, r io.Reader) (*yamldoc.Doc, error) {
 	data, err := io.ReadAll(io.LimitReader(r, int64(yamldoc.MaxSize)+1))
 	if err != nil {
-		return nil, unreadable(name, err)
+		return nil, yamldoc.Unreadable(name, err)
 	}
 	return yamldoc.Parse(name, data)
 }

@@ -23,12 +23,12 @@ const MaxSize = 16 * unit.MiB
 func ReadFile(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, unreadable(path, err)
+		return nil, Unreadable(path, err)
 	}
 	defer func() { _ = file.Close() }()
 	switch info, err := file.Stat(); {
 	case err != nil:
-		return nil, unreadable(path, err)
+		return nil, Unreadable(path, err)
 	case info.IsDir():
 		return nil, refuse.Errorf("%s: this is a folder; name a YAML or JSON file", path)
 	case info.Size() > int64(MaxSize):
@@ -36,7 +36,7 @@ func ReadFile(path string) ([]byte, error) {
 	}
 	data, err := io.ReadAll(io.LimitReader(file, int64(MaxSize)+1))
 	if err != nil {
-		return nil, unreadable(path, err)
+		return nil, Unreadable(path, err)
 	}
 	if len(data) > int(MaxSize) {
 		return nil, tooLarge(path)
@@ -44,7 +44,8 @@ func ReadFile(path string) ([]byte, error) {
 	return data, nil
 }
 
-func unreadable(path string, err error) error {
+// Unreadable refuses a file that could not be opened or read.
+func Unreadable(path string, err error) error {
 	if inner, ok := errors.AsType[*fs.PathError](err); ok {
 		err = inner.Err
 	}
