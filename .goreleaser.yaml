@@ -61,5 +61,8 @@ snapshot:
 checksum:
   name_template: checksums.txt
 
+release:
+  github: {owner: croft, name: croft}
+
 changelog:
   disable: true

@@ -29,7 +29,9 @@ func (e exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(e)
 func Main(args []string) int {
 	a := newApp()
 	root := a.root()
-	root.SetArgs(args)
+	if root.SetArgs(args); completing(args) {
+		a.complete(root)
+	}
 	err := root.ExecuteContext(context.Background())
 	if flushErr := a.out.Flush(); err == nil && flushErr != nil {
 		err = fmt.Errorf("writing the result: %w", flushErr)
@@ -72,7 +74,7 @@ func (a *app) root() *cobra.Command {
 	}
 	group("Jobs:", a.run(), a.submit(), a.ls(), a.show(), a.compareJobs(), a.logs(), a.why(), a.wait(), a.cancel(), a.retry(), a.outputs(), a.rm(), a.check(), a.export())
 	group("Prices:", a.plan(), a.offers(), a.cost())
-	group("The farm:", a.status(), a.farm(), a.config(), a.doctor(), a.serve(), a.shutdown())
+	group("The farm:", a.status(), a.farm(), a.config(), a.doctor(), a.serve(), a.shutdown(), a.version())
 	group("Placement:", a.place(), a.simulate(), a.rebalance())
 	return root
 }

@@ -33,7 +33,7 @@ func (a *app) serve() *cobra.Command {
 		if *background {
 			return server.ServeInBackground(ctx, h, log)
 		}
-		return server.Serve(ctx, h, server.Options{Log: log, TakeOver: *takeOver, Ready: func() {}})
+		return server.Serve(ctx, h, server.Options{Log: log, TakeOver: *takeOver, Ready: server.Readiness()})
 	}
 	return cmd
 }

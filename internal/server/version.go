@@ -6,8 +6,14 @@ import (
 	"runtime/debug"
 )
 
-// Version is this binary's module version.
+// release is set by the linker in a release's builds.
+var release string
+
+// Version is this binary's release, or else its module version.
 func Version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}

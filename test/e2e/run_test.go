@@ -220,8 +220,8 @@ func TestTheExamplesRun(t *testing.T) {
 	u := bareUser(t)
 	u.dir, u.env = "../..", append(os.Environ(), u.env...)
 	u.has(u.ok("farm", "apply", "examples/farm.yaml"), "pretend")
-	got := u.ok("run", "examples/sweep.yaml", "--each", "lr=0.01", "--each", "seed=1,2", "--gpu-mem", "9GB")
-	learned := regexp.MustCompile(`learning rate 0\.01, seed [12]: accuracy (9\d|100)\.`)
+	got := u.ok("run", "examples/sweep.yaml", "--each", "lr=0.1", "--each", "seed=1,2", "--gpu-mem", "9GB")
+	learned := regexp.MustCompile(`learning rate 0\.1, seed [12]: accuracy (9\d|100)\.`)
 	equal(u, "networks that learned in "+got, len(learned.FindAllString(got, -1)), 2)
 }
 

@@ -159,7 +159,7 @@ func programFor(system, runners string) (program, error) {
 	goarch := cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[machine], machine)
 	name := filepath.Base("croft-" + goos + "-" + goarch)
 	self, _ := os.Executable()
-	for _, dir := range []string{runners, filepath.Dir(self)} {
+	for _, dir := range append([]string{runners}, shippedBeside(self)...) {
 		if _, err := os.Stat(filepath.Join(dir, name)); err == nil {
 			return openProgram(filepath.Join(dir, name))
 		}
@@ -174,6 +174,15 @@ func programFor(system, runners string) (program, error) {
 		return p, nil
 	}
 	return openProgram(self)
+}
+
+// shippedBeside lists where an archive and a package keep the builds for other systems.
+func shippedBeside(program string) []string {
+	if target, err := filepath.EvalSymlinks(program); err == nil {
+		program = target
+	}
+	dir := filepath.Dir(program)
+	return []string{dir, filepath.Join(dir, "..", "lib", "croft")}
 }
 
 func openProgram(path string) (program, error) {

@@ -91,10 +91,14 @@ func (s Site) cgroups(m Mark) []string {
 	return dirs
 }
 
+// RootVariable may hold the path of a delegated cgroup, as /proc/PID/cgroup writes it.
+const RootVariable = "CROFT_CGROUP_ROOT"
+
 // Detect finds the best site that is no better than want, by making cgroups
 // under the caller's own and entering them. On cgroup v2, a caller that is
 // alone in its cgroup is moved into a leaf of it, since the kernel gives the
-// memory controller only to the children of an empty cgroup.
+// memory controller only to the children of an empty cgroup. RootVariable names
+// a v2 cgroup to use in place of the caller's own, which is emptied likewise.
 func Detect(want Mode) Site {
 	var s Site
 	if want == None {
@@ -105,8 +109,12 @@ func Detect(want Mode) Site {
 		if filepath.Base(dir) == serverLeaf && dir != own[unified].mount {
 			dir = filepath.Dir(dir)
 		}
+		movable := strconv.Itoa(os.Getpid())
+		if root := os.Getenv(RootVariable); root != "" {
+			dir, movable = filepath.Join(own[unified].mount, root), ""
+		}
 		if tryCgroup(dir, canSpawnInto) {
-			s.V2, s.V2Memory = dir, enableMemory(dir)
+			s.V2, s.V2Memory = dir, enableMemory(dir, movable)
 		}
 	}
 	if dir := own["memory"].dir; dir != "" && countsOOMKills(dir) && tryV1(dir) {
@@ -167,8 +175,8 @@ func tryV1(home string) bool {
 const serverLeaf = "croft-server"
 
 // enableMemory reports whether children of dir have the memory controller,
-// and arranges it if that disturbs no other process.
-func enableMemory(dir string) bool {
+// and arranges it if dir holds at most one process, which is movable if that is set.
+func enableMemory(dir, movable string) bool {
 	control := filepath.Join(dir, "cgroup.subtree_control")
 	if slices.Contains(readWords(control), "memory") {
 		return true
@@ -176,21 +184,20 @@ func enableMemory(dir string) bool {
 	if !slices.Contains(readWords(filepath.Join(dir, "cgroup.controllers")), "memory") {
 		return false
 	}
-	self := strconv.Itoa(os.Getpid())
 	procs := filepath.Join(dir, "cgroup.procs")
 	inside := readWords(procs)
 	if len(inside) == 0 {
 		return writeFile(control, "+memory") == nil
 	}
-	if !slices.Equal(inside, []string{self}) {
+	if len(inside) > 1 || movable != "" && inside[0] != movable {
 		return false
 	}
 	leaf := filepath.Join(dir, serverLeaf)
 	made := os.Mkdir(leaf, 0o755) == nil
-	if writeFile(filepath.Join(leaf, "cgroup.procs"), self) == nil && writeFile(control, "+memory") == nil {
+	if writeFile(filepath.Join(leaf, "cgroup.procs"), inside[0]) == nil && writeFile(control, "+memory") == nil {
 		return true
 	}
-	_ = writeFile(procs, self)
+	_ = writeFile(procs, inside[0])
 	if made {
 		_ = os.Remove(leaf)
 	}
