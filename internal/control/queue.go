@@ -60,6 +60,9 @@ func (c *Controller) revise(ctx context.Context, id job.ID, change job.Change) (
 	if spec.Context, err = c.store.Context(id); err != nil {
 		return r, err
 	}
+	if err := c.Secrets().Admit(j.Owner, &spec.Context); err != nil {
+		return r, err
+	}
 	for i := range spec.Steps {
 		spec.Steps[i].Environments = spec.Steps[i].Environments[j.Books.FromQueue:]
 	}

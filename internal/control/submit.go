@@ -42,6 +42,9 @@ func (c *Controller) accept(ctx context.Context, sub *Submission) (admission, er
 	if err := sub.Spec.Validate(); err != nil {
 		return admission{}, refuse.Wrap(err)
 	}
+	if err := c.Secrets().Admit(sub.Owner, &sub.Spec.Context); err != nil {
+		return admission{}, err
+	}
 	if err := c.resolveAfter(&sub.Spec); err != nil {
 		return admission{}, err
 	}

@@ -104,7 +104,7 @@ func (t *tender) run(ctx context.Context, launch *backend.Launch, cursor int64) 
 }
 
 func (t *tender) start(ctx context.Context, launch backend.Launch) (err error) {
-	if launch.Spec.Context, err = t.c.store.Context(launch.Job); err == nil {
+	if launch.Spec.Context, err = t.c.launchContext(launch.Ref); err == nil {
 		launch.Orders = t.orders()
 		err = t.backend.Start(ctx, launch)
 	}

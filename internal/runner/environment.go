@@ -31,6 +31,9 @@ func exporting(script string, self []string, path string) string {
 
 // prepare does all that comes before an allocation's first task, and returns the end of the attempt if that fails.
 func (r *runner) prepare(a *attempt) *lease.End {
+	if lacks := r.spec.Context.Lacks; lacks != "" {
+		return &lease.End{Outcome: failure(job.Setup, lacks), Unprepared: true}
+	}
 	origin := r.spec.Context.Dir
 	if end := r.openWorkspace(a); end != nil {
 		return end
@@ -90,6 +93,7 @@ func (r *runner) source(a *attempt, name, script string, limit unit.Duration, en
 	within, path := r.exports()
 	end := r.runEnvironment(a, action{args: r.shell(*env, exporting(script, self, within)), env: *env, limit: limit, stop: r.spec.Step.Stop})
 	if end.State != job.Succeeded {
+		_ = os.Remove(path) // it may hold secrets, and otherwise goes with the spool
 		return end
 	}
 	saved, err := os.ReadFile(path)

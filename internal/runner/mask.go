@@ -17,8 +17,18 @@ const (
 func secretsOf(ctx job.Context) [][]byte {
 	var secrets [][]byte
 	for _, v := range ctx.Variables {
-		if v.Masked && len(v.Value) >= shortestSecret {
-			secrets = append(secrets, []byte(v.Value))
+		if !v.Masked {
+			continue
+		}
+		value := []byte(v.Value)
+		if len(value) >= shortestSecret || v.Secret != "" && len(value) > 0 {
+			secrets = append(secrets, value)
+		}
+		// A value of several lines may be printed a line at a time, indented, or with other line ends.
+		for line := range bytes.Lines(value) {
+			if line = bytes.TrimSpace(line); len(line) >= shortestSecret && len(line) < len(value) {
+				secrets = append(secrets, line)
+			}
 		}
 	}
 	slices.SortFunc(secrets, longestFirst)
@@ -43,6 +53,11 @@ func (m *masker) filter(data []byte) []byte {
 
 // flush returns what was held back, at the end of the stream.
 func (m *masker) flush() []byte { return m.replace(m.held, false) }
+
+// masked returns a whole text with its secrets hidden.
+func masked(text string, secrets [][]byte) string {
+	return string((&masker{secrets: secrets}).replace([]byte(text), false))
+}
 
 func (m *masker) replace(data []byte, more bool) []byte {
 	m.held = nil

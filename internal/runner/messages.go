@@ -98,9 +98,8 @@ func unquote(text string) string {
 
 // sentence makes a task's text fit for listings: short, and with no secret in it.
 func (r *runner) sentence(text string) string {
-	mask := masker{secrets: r.output.secrets}
-	masked := mask.replace([]byte(strings.TrimSpace(text)), false)
-	return strings.ToValidUTF8(string(masked[:min(len(masked), longestStatus)]), "")
+	text = masked(strings.TrimSpace(text), r.output.secrets)
+	return strings.ToValidUTF8(text[:min(len(text), longestStatus)], "")
 }
 
 func (r *runner) reportProgress() {

@@ -65,7 +65,7 @@ func (r *runner) runTask(task, number int) {
 	} else if loss != "" {
 		end.Message = loss
 	}
-	end.Task, end.Log = task, r.output.log.Size()
+	end.Task, end.Log, end.Message = task, r.output.log.Size(), masked(end.Message, r.output.secrets)
 	r.record(lease.Event{End: &end})
 	r.current = nil
 }

@@ -30,6 +30,7 @@ type Changes struct {
 
 	rentals []*rent.Rental
 	refused []string
+	secrets []Secret
 }
 
 // Submission is what is stored once for a job.
@@ -75,6 +76,7 @@ func (s *Store) transact(c Changes) error {
 	each(&err, c.Removed, s.remove)
 	each(&err, c.rentals, s.putRental)
 	each(&err, c.refused, s.dropRental)
+	each(&err, c.secrets, s.putSecret)
 	if err == nil && c.Farm != nil {
 		err = s.exec(`INSERT OR REPLACE INTO farm (id, farm) VALUES (1, ?)`, oneJSON(c.Farm))
 	}

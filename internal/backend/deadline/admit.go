@@ -64,6 +64,10 @@ func unenforceable(spec *job.Spec) error {
 		return refuse.Errorf("--max-price cannot be enforced on Deadline Cloud, which chooses the instances itself; remove it, and narrow the fleet in farm.yaml")
 	}
 	for _, v := range spec.Context.Variables {
+		if v.Secret != "" {
+			return refuse.Errorf("--secret %s cannot be used on Deadline Cloud, where all who can read a queue can read its jobs; "+
+				"have the task fetch it, as from AWS Secrets Manager", v.Secret)
+		}
 		if v.Masked {
 			return refuse.Errorf("--env %s forwards a secret, and all who can read a Deadline Cloud queue can read its jobs; "+
 				"have the task fetch it, as from AWS Secrets Manager, or if it is no secret write --env %[1]s=VALUE", v.Name)

@@ -42,11 +42,13 @@ func (s Source) validate() error {
 	return nil
 }
 
-// Named lists the variables that the submitter named, as NAME=value.
+// Named lists the variables that the submitter named, as NAME=value, but for secrets that have yet to be looked up.
 func (c Context) Named() []string {
-	named := make([]string, len(c.Variables))
-	for i, v := range c.Variables {
-		named[i] = v.Name + "=" + string(v.Value)
+	var named []string
+	for _, v := range c.Variables {
+		if v.Secret == "" || v.Value != "" {
+			named = append(named, v.Name+"="+string(v.Value))
+		}
 	}
 	return named
 }

@@ -110,14 +110,18 @@ type Context struct {
 	Inherited []Text `json:"inherited,omitempty"`
 	// Variables were named by the submitter, and override Inherited.
 	Variables []Variable `json:"variables,omitempty"`
+	// Lacks says, in a launch, which secret could not be had. The runner then fails the tasks.
+	Lacks string `json:"lacks,omitempty"`
 }
 
-// Variable is one --env.
+// Variable is one --env or --secret.
 type Variable struct {
 	Name  string `json:"name"`
 	Value Text   `json:"value"`
 	// Masked hides the value in the task's log too.
 	Masked bool `json:"masked,omitempty"`
+	// Secret names the owner's secret that gives a masked variable its value. Only a launch has that value.
+	Secret string `json:"secret,omitempty"`
 }
 
 // Tasks counts the tasks of all steps.

@@ -136,7 +136,7 @@ func (v Variable) Validate() error {
 	if why := flaw(v.Value, len(v.Name)+1); why != "" {
 		return refuse.Errorf("variable %q %s", v.Name, why)
 	}
-	return nil
+	return v.validateSecret()
 }
 
 // environ is what every step of a job is given: the variables named, and the bytes that all take.

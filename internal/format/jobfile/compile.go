@@ -51,7 +51,7 @@ func (d *Draft) Adapt(template Job, ctx job.Context) (Job, error) {
 func (d *Draft) finish(j Job, faults []fault) (Job, error) {
 	spec, ctx := &j.Spec, j.Spec.Context
 	for i, v := range spec.Context.Variables {
-		if !v.Masked {
+		if !v.Masked || v.Secret != "" {
 			continue
 		}
 		value, ok := getenv(ctx.Inherited, v.Name)

@@ -74,7 +74,7 @@ func (d *Draft) Set(flag, value string) error {
 		return refuse.Errorf("unknown flag --%s%s", flag, refuse.Hint("--"+flag, flags))
 	}
 	if err := o.set(d, value); err != nil {
-		if quoted := fmt.Sprintf("%.64q", value); o.Name != "env" && !strings.Contains(err.Error(), quoted) {
+		if quoted := fmt.Sprintf("%.64q", value); o.Name != "env" && o.Name != "secret" && !strings.Contains(err.Error(), quoted) {
 			return refuse.Errorf("--%s %s: %w", o.Name, quoted, err)
 		}
 		return refuse.Errorf("--%s: %w", o.Name, err)

@@ -67,6 +67,7 @@ var table = []option{
 	{Option{Name: "signal", Arg: "SIGNAL", Usage: "signal that asks a task to stop (default TERM)"}, (*Draft).setSignal},
 	{Option{Name: "grace", Arg: "DURATION", Usage: "time from that signal to the kill (default 30s)"}, (*Draft).setGrace},
 	{Option{Name: "env", Arg: "NAME[=VALUE]", Usage: "set a variable; NAME alone forwards yours, masked in logs", Repeats: true}, (*Draft).addEnv},
+	{Option{Name: "secret", Arg: "[VARIABLE=]NAME", Usage: "set a variable to one of your stored secrets; see croft secret", Repeats: true}, (*Draft).addSecret},
 	{Option{Name: "each", Arg: "NAME=VALUES", Usage: "a task for each value, as in lr=1e-4,3e-4 or seed=1..100; several multiply", Repeats: true}, (*Draft).addEach},
 	{Option{Name: "checkpoint", Arg: "PATH", Usage: "folder for $CROFT_CHECKPOINT_DIR (default: one that croft keeps for each task)"}, (*Draft).setCheckpoint},
 	{Option{Name: "setup", Arg: "SCRIPT", Usage: "shell script to run once an allocation; what it exports reaches the tasks"}, (*Draft).setSetup},

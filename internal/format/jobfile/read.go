@@ -112,6 +112,14 @@ func (d *Draft) readKey(doc *yamldoc.Doc, pair yamldoc.Pair) {
 				report(entry.Line, d.addVariable(job.Variable{Name: entry.Key, Value: job.Text(value)}))
 			}
 		}
+	case o.Name == "secret" && pair.Value.Kind == yamldoc.Map:
+		for _, entry := range pair.Value.Pairs {
+			if entry.Value.Kind == yamldoc.Null {
+				report(entry.Line, d.addSecret(entry.Key))
+			} else if name, ok := doc.Text(entry); ok {
+				report(entry.Line, d.addSecret(entry.Key+"="+name))
+			}
+		}
 	case o.Name == "param" && pair.Value.Kind == yamldoc.Map:
 		for _, entry := range pair.Value.Pairs {
 			if value, ok := doc.Text(entry); ok {

@@ -216,7 +216,9 @@ func (f *yamlFile) entryText(name string, entry yamldoc.Pair) (string, bool) {
 	return entry.Key + "=" + value, ok
 }
 
-func mergesByName(option string) bool { return option == "env" || option == "each" }
+func mergesByName(option string) bool {
+	return option == "env" || option == "secret" || option == "each"
+}
 
 func repeats(option string) bool {
 	return slices.ContainsFunc(jobfile.Options(), func(o jobfile.Option) bool { return o.Name == option && o.Repeats })

@@ -62,6 +62,8 @@ type Spec struct {
 	Requeues int `json:"requeues,omitempty"`
 	// Rental is set on a machine that ends at a deadline.
 	Rental *Rental `json:"rental,omitempty"`
+	// SecretsKey opens the secrets file, and is of no use once that has been deleted.
+	SecretsKey []byte `json:"secrets_key,omitempty"`
 }
 
 // Inbox is the server's end of a spool.
@@ -97,6 +99,9 @@ func (in *Inbox) Write(spec *Spec, orders []lease.Order) (err error) {
 	if in.size == 0 {
 		if spec == nil {
 			return fmt.Errorf("%s has no inbox", in.dir)
+		}
+		if spec, err = in.dir.putSecretsAside(spec); err != nil {
+			return err
 		}
 		if records, err = appendJSON(records, spec); err != nil {
 			return err
@@ -139,7 +144,7 @@ type Orders struct {
 	at  int64
 }
 
-// ReadSpec reads the start of an inbox.
+// ReadSpec reads the start of an inbox. It is for the runner that has claimed the spool, since secrets can be read only once.
 func (d Dir) ReadSpec() (Spec, *Orders, error) {
 	var spec Spec
 	orders := &Orders{dir: d}
@@ -155,6 +160,8 @@ func (d Dir) ReadSpec() (Spec, *Orders, error) {
 		err = fmt.Errorf("%s has format %d, and this croft knows only up to %d; upgrade croft", d, spec.Version, Version)
 	case err == nil && orders.at == 0:
 		err = fmt.Errorf("%s has no inbox", d)
+	case err == nil && spec.SecretsKey != nil:
+		err = d.takeSecrets(&spec)
 	}
 	return spec, orders, err
 }

@@ -5,6 +5,7 @@
 //	journal  the runner's: events
 //	log      the runner's: what its tasks printed
 //	claim    a symbolic link, made once, that says who runs the spool
+//	secrets  the values of the job's secrets, written whole and deleted once the runner has read them
 package spool
 
 import (
@@ -24,6 +25,7 @@ const (
 	logFile     = "log"
 	claimFile   = "claim"
 	exportsFile = "exports"
+	secretsFile = "secrets"
 
 	fileEnd = math.MaxInt64
 )
@@ -61,7 +63,7 @@ func (d Dir) Claimant() (string, error) {
 // Prune removes all but the log, and the folder too if there is no log. The
 // inbox goes first, so that a runner which starts late finds nothing to run.
 func (d Dir) Prune() error {
-	for _, name := range []string{inboxFile, exportsFile, journalFile, claimFile} {
+	for _, name := range []string{inboxFile, secretsFile, exportsFile, journalFile, claimFile} {
 		if err := os.Remove(d.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

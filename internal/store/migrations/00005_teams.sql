@@ -2,4 +2,12 @@
 
 -- From this format on, jobs may belong to several people, and an older croft would run them all as itself.
 
-SELECT 1;
+-- A secret's value is sealed with a key that is not in the database. key_id tells which key that was.
+CREATE TABLE secrets (
+    owner   INTEGER NOT NULL,
+    name    TEXT    NOT NULL,
+    key_id  TEXT    NOT NULL,
+    sealed  BLOB    NOT NULL,
+    updated INTEGER NOT NULL,
+    PRIMARY KEY (owner, name)
+) STRICT;
