@@ -15,19 +15,11 @@ type (
 	Drained = control.Drained
 )
 
-func (r routes) drain(req *http.Request) (Drained, error) {
-	drain, err := body[Drain](req)
-	if err != nil {
-		return Drained{}, err
-	}
+func (r routes) drain(req *http.Request, drain Drain) (Drained, error) {
 	return r.Drain(req.Context(), drain)
 }
 
-func (r routes) draining(req *http.Request) (Drained, error) {
-	places, err := body[farm.Places](req)
-	if err != nil {
-		return Drained{}, err
-	}
+func (r routes) draining(req *http.Request, places farm.Places) (Drained, error) {
 	return r.Draining(req.Context(), places)
 }
 

@@ -3,6 +3,7 @@ package api
 import (
 	"time"
 
+	"github.com/croft/croft/internal/account"
 	"github.com/croft/croft/internal/control"
 	"github.com/croft/croft/internal/core/gpu"
 	"github.com/croft/croft/internal/core/job"
@@ -23,6 +24,10 @@ type Outcome struct {
 type Job struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
+	// Owner is an account's name.
+	Owner string `json:"owner"`
+	// Redacted marks another's job, of which only the public part is here.
+	Redacted bool `json:"redacted,omitempty"`
 	Outcome
 	Queue string `json:"queue"`
 	// Fleet is nil until a task is placed.
@@ -214,7 +219,7 @@ func outcomeOf(o lease.Outcome) Outcome {
 
 func jobOf(v control.View) Job {
 	j := Job{
-		ID: v.ID.String(), Name: v.Name, Outcome: outcomeOf(v.Outcome), Queue: v.Queue, Fleet: unlessZero(v.Fleet),
+		ID: v.ID.String(), Name: v.Name, Owner: account.Name(v.Owner), Outcome: outcomeOf(v.Outcome), Queue: v.Queue, Fleet: unlessZero(v.Fleet),
 		CostUSD: v.Cost.Float(), Tasks: v.Tasks, Command: v.Command, Priority: v.Priority, Request: v.Request,
 		SubmittedAt: v.Submitted, StartedAt: unlessZero(v.Started), EndedAt: unlessZero(v.Ended),
 		Usage: v.Usage, TimeLeft: v.TimeLeft, Cancelling: v.Cancelling, Report: Report{v.Percent, v.Status},

@@ -25,7 +25,7 @@ type Suggestions struct {
 	Suggestions []measure.Suggestion `json:"suggestions"`
 }
 
-func (r routes) statistics(req *http.Request, id job.ID) (Statistics, error) {
+func (r routes) statistics(req *http.Request) (Statistics, error) {
 	p, err := pageOf(req, "from")
 	var confidence float64
 	if text := req.URL.Query().Get("confidence"); text != "" && err == nil {
@@ -34,12 +34,12 @@ func (r routes) statistics(req *http.Request, id job.ID) (Statistics, error) {
 	if err != nil {
 		return Statistics{}, err
 	}
-	s, err := r.Statistics(req.Context(), id, p.from, p.limit, confidence)
+	s, err := r.Statistics(req.Context(), jobIn(req), p.from, p.limit, confidence)
 	return Statistics{s.Repeat.Times, s.Repeat.Warmup, s.Repeat.Confidence, append([]measure.Point{}, s.Points...), s.More}, err
 }
 
-func (r routes) suggestions(_ *http.Request, id job.ID) (Suggestions, error) {
-	found, err := r.Suggestions(id)
+func (r routes) suggestions(req *http.Request) (Suggestions, error) {
+	found, err := r.Suggestions(jobIn(req))
 	return Suggestions{append([]measure.Suggestion{}, found...)}, err
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/croft/croft/internal/core/measure"
 )
 
-func (r routes) record(_ *http.Request, id job.ID) (measure.Record, error) { return r.Record(id) }
+func (r routes) record(req *http.Request) (measure.Record, error) { return r.Record(jobIn(req)) }
 
 // Record sets what a job took beside what was expected of it.
 func (c *Client) Record(ctx context.Context, name string) (measure.Record, error) {
@@ -19,12 +19,9 @@ func (c *Client) Record(ctx context.Context, name string) (measure.Record, error
 // Plan is the ways to run a job, side by side.
 type Plan = control.Plan
 
-func (r routes) plan(req *http.Request) (Plan, error) {
-	submit, err := body[Submit](req)
-	if err != nil {
-		return Plan{}, err
-	}
-	sub := control.Submission{Owner: callerOf(req), Spec: submit.Spec, CanTravel: true}
+func (r routes) plan(req *http.Request, submit Submit) (Plan, error) {
+	caller := callerOf(req)
+	sub := control.Submission{Owner: caller.Owner, Role: caller.Role, Spec: submit.Spec, CanTravel: true}
 	return r.Plan(req.Context(), sub, !req.URL.Query().Has("brief"))
 }
 

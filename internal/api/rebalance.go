@@ -7,6 +7,7 @@ import (
 	"github.com/croft/croft/internal/control"
 	"github.com/croft/croft/internal/core/place"
 	"github.com/croft/croft/internal/core/rebalance"
+	"github.com/croft/croft/internal/core/team"
 	"github.com/croft/croft/internal/core/unit"
 )
 
@@ -48,14 +49,13 @@ type Unmet struct {
 	Reason   string `json:"reason"`
 }
 
-func (r routes) rebalance(req *http.Request) (Moves, error) {
-	ask, err := body[Rebalance](req)
-	if err != nil {
+func (r routes) rebalance(req *http.Request, ask Rebalance) (Moves, error) {
+	if err := require(callerOf(req), team.Admin); ask.Apply && err != nil {
 		return Moves{}, err
 	}
 	goal := control.Rebalancing{Queue: ask.Queue, Drain: ask.Drain, OnlyResumable: ask.OnlyResumable}
 	for _, name := range ask.MakeRoom {
-		id, err := r.Resolve(name)
+		id, _, err := r.Resolve(callerOf(req), name)
 		if err != nil {
 			return Moves{}, err
 		}

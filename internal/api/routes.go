@@ -5,14 +5,12 @@ package api
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"strconv"
 
+	"github.com/croft/croft/internal/account"
 	"github.com/croft/croft/internal/control"
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/job"
@@ -21,110 +19,46 @@ import (
 )
 
 const (
-	// largestBody allows for the largest definition file, escaped, and an environment.
-	largestBody = 128 << 20
 	defaultPage = 100
 	// LargestPage is the most jobs or tasks in one reply.
 	LargestPage = 1000
 )
 
-// Problem is the body of every error.
-type Problem struct {
-	Error string `json:"error"`
-}
-
-type routes struct {
-	*control.Controller
-	server   Server
-	shutdown func()
-}
-
-// NewServer serves the API to callers whose Unix socket shows them to be this process's user.
-// A request to shut down calls shutdown.
-func NewServer(c *control.Controller, server Server, shutdown func()) *http.Server {
-	r := routes{c, server, shutdown}
-	mux := http.NewServeMux()
-	mux.Handle("POST /v1/jobs", replying(r.submit))
-	mux.Handle("GET /v1/jobs", replying(r.list))
-	mux.Handle("GET /v1/jobs/{job}", replying(forJob(r, r.job)))
-	mux.Handle("DELETE /v1/jobs/{job}", replying(forJob(r, r.remove)))
-	mux.Handle("GET /v1/jobs/{job}/settings", replying(forJob(r, r.settings)))
-	mux.Handle("GET /v1/jobs/{job}/spec", replying(forJob(r, r.spec)))
-	mux.Handle("GET /v1/jobs/{job}/tasks", replying(forJob(r, r.tasks)))
-	mux.Handle("GET /v1/jobs/{job}/statistics", replying(forJob(r, r.statistics)))
-	mux.Handle("GET /v1/jobs/{job}/suggestions", replying(forJob(r, r.suggestions)))
-	mux.Handle("GET /v1/jobs/{job}/record", replying(forJob(r, r.record)))
-	mux.Handle("POST /v1/jobs/{job}/cancel", replying(forJob(r, r.cancel)))
-	mux.Handle("POST /v1/jobs/{job}/retry", replying(forJob(r, r.retry)))
-	mux.HandleFunc("POST /v1/jobs/{job}/stream", r.stream)
-	mux.Handle("POST /v1/plan", replying(r.plan))
-	mux.Handle("POST /v1/rebalance", replying(r.rebalance))
-	mux.Handle("GET /v1/status", replying(r.status))
-	mux.Handle("GET /v1/farm", replying(func(req *http.Request) (farm.Farm, error) { return r.Farm(req.Context()) }))
-	mux.Handle("PUT /v1/farm", replying(r.apply))
-	mux.Handle("POST /v1/farm/drain", replying(r.drain))
-	mux.Handle("POST /v1/farm/draining", replying(r.draining))
-	mux.Handle("POST /v1/shutdown", replying(r.stop))
-	return &http.Server{Handler: ownerOnly(mux), ConnContext: withCaller}
-}
-
-// replying makes a handler of a function whose result is the reply.
-func replying[T any](handle func(*http.Request) (T, error)) http.HandlerFunc {
-	return func(w http.ResponseWriter, req *http.Request) {
-		reply, err := handle(req)
-		if err != nil {
-			writeError(w, err)
-			return
-		}
-		writeJSON(w, http.StatusOK, reply)
+func (r routes) jobRoutes() []route {
+	return []route{
+		takes("POST /v1/jobs", "Submit a job", users, r.submit).query("can_travel", "preview").upTo(largestBody),
+		gives("GET /v1/jobs", "List recent jobs, or with `after` a page of all", viewers, r.list).query("state", "owner", "limit", "after"),
+		gives("GET /v1/jobs/{job}", "Describe a job, as far as the caller may see it", viewers, r.job),
+		gives("DELETE /v1/jobs/{job}", "Delete a finished job", keepers, r.remove),
+		gives("GET /v1/jobs/{job}/settings", "Give a job's folder, variables' names and steps", keepers, r.settings),
+		gives("GET /v1/jobs/{job}/spec", "Give a job as submitted, less inherited and forwarded values", keepers, r.spec),
+		gives("GET /v1/jobs/{job}/tasks", "List a job's tasks and their attempts", keepers, r.tasks).query("state", "from", "limit"),
+		gives("GET /v1/jobs/{job}/statistics", "Summarise a job's metrics", keepers, r.statistics).query("from", "limit", "confidence"),
+		gives("GET /v1/jobs/{job}/suggestions", "Give smaller requests that would have served a job", keepers, r.suggestions),
+		gives("GET /v1/jobs/{job}/record", "Set what a job took beside its forecasts", keepers, r.record),
+		takes("POST /v1/jobs/{job}/cancel", "Cancel a job or some of its tasks", keepers, r.cancel).upTo(definitionBody),
+		takes("POST /v1/jobs/{job}/retry", "Queue a job's unsuccessful tasks again", keepers, r.retry),
+		writes("POST /v1/jobs/{job}/stream", "Stream a job's output and progress", keepers, bytesMedia, r.stream).reading(jsonOf[Stream]()).upTo(definitionBody),
+		takes("POST /v1/plan", "Compare the ways to run a job", users, r.plan).query("brief").upTo(largestBody),
 	}
 }
 
-// forJob resolves the job in the path, which is an id or a name.
-func forJob[T any](r routes, handle func(*http.Request, job.ID) (T, error)) func(*http.Request) (T, error) {
-	return func(req *http.Request) (reply T, err error) {
-		id, err := r.Resolve(req.PathValue("job"))
-		if err != nil {
-			return reply, err
-		}
-		return handle(req, id)
+func (r routes) farmRoutes() []route {
+	return []route{
+		gives("GET /v1/status", "Describe the fleets, cards and queues", viewers, r.status).query("thorough"),
+		gives("GET /v1/farm", "Give the farm in force", viewers, r.farm),
+		takes("PUT /v1/farm", "Replace the farm", admins, r.apply).upTo(largestBody),
+		takes("POST /v1/farm/drain", "Drain a worker or a fleet, or undo that", admins, r.drain),
+		takes("POST /v1/farm/draining", "Say what is left on drained places", admins, r.draining),
+		takes("POST /v1/rebalance", "Plan moves, or as an admin make them", users, r.rebalance),
 	}
 }
 
-func writeJSON[T any](w http.ResponseWriter, status int, reply T) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(reply) // the caller has gone
-}
-
-func writeError(w http.ResponseWriter, err error) {
-	status := http.StatusInternalServerError
-	switch {
-	case errors.Is(err, control.ErrNotFound):
-		status = http.StatusNotFound
-	case errors.Is(err, ErrNotPortable):
-		status = http.StatusPreconditionRequired
-	case refuse.Is(err):
-		status = http.StatusBadRequest
-	case errors.Is(err, store.ErrFull):
-		status = http.StatusInsufficientStorage
-	case errors.Is(err, control.ErrStopped) || errors.Is(err, context.Canceled):
-		status = http.StatusServiceUnavailable
+func (r routes) serverRoutes() []route {
+	return []route{
+		gives("GET /v1/whoami", "Say who the server takes the caller for", viewers, r.whoami),
+		gives("POST /v1/shutdown", "Stop the server, and leave tasks running", admins, r.stop),
 	}
-	writeJSON(w, status, Problem{err.Error()})
-}
-
-// body reads a request's JSON, where none is the zero value. Unknown fields are
-// refused, so that an older server cannot ignore part of a newer request.
-func body[T any](req *http.Request) (value T, err error) {
-	decoder := json.NewDecoder(http.MaxBytesReader(nil, req.Body, largestBody))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&value); err != nil && !errors.Is(err, io.EOF) {
-		return value, refuse.Errorf("reading the request: %w", err)
-	}
-	// The server notices a caller's leaving only once the body has been read to its end.
-	_, err = io.Copy(io.Discard, io.LimitReader(req.Body, largestBody))
-	return value, err
 }
 
 // page is the query of a listing.
@@ -156,14 +90,10 @@ func pageOf(req *http.Request, fromKey string) (p page, err error) {
 	return p, err
 }
 
-func (r routes) submit(req *http.Request) (Job, error) {
-	submit, err := body[Submit](req)
-	if err != nil {
-		return Job{}, err
-	}
+func (r routes) submit(req *http.Request, submit Submit) (Job, error) {
 	// These two are in the query, which a server that does not know them ignores.
-	query := req.URL.Query()
-	sub := control.Submission{Owner: callerOf(req), Token: submit.Token, Spec: submit.Spec, DryRun: submit.DryRun, CanTravel: query.Has("can_travel")}
+	query, caller := req.URL.Query(), callerOf(req)
+	sub := control.Submission{Owner: caller.Owner, Role: caller.Role, Token: submit.Token, Spec: submit.Spec, DryRun: submit.DryRun, CanTravel: query.Has("can_travel")}
 	if sub.DryRun && query.Has("preview") {
 		summary, destinations, err := r.Preview(req.Context(), sub)
 		j := jobOf(control.View{Summary: summary})
@@ -180,49 +110,57 @@ func (r routes) list(req *http.Request) (JobList, error) {
 	if err != nil {
 		return JobList{}, err
 	}
+	filter := store.Filter{States: p.states}
+	if name := req.URL.Query().Get("owner"); name != "" {
+		owner, err := account.OwnerOf(req.Context(), name)
+		if err != nil {
+			return JobList{}, err
+		}
+		filter.Owner = &owner
+	}
 	var views []control.View
 	list := JobList{Jobs: []Job{}}
 	if req.URL.Query().Has("after") {
-		views, list.More, err = r.Page(req.Context(), p.states, job.ID(p.from), p.limit)
+		views, list.More, err = r.Page(req.Context(), filter, job.ID(p.from), p.limit)
 	} else {
-		views, list.More, err = r.Recent(req.Context(), p.states, p.limit)
+		views, list.More, err = r.Recent(req.Context(), filter, p.limit)
 	}
 	for _, view := range views {
-		list.Jobs = append(list.Jobs, jobOf(view))
+		list.Jobs = append(list.Jobs, jobFor(callerOf(req), view))
 	}
 	return list, err
 }
 
-func (r routes) job(req *http.Request, id job.ID) (Job, error) {
-	view, err := r.View(req.Context(), id)
-	return jobOf(view), err
+func (r routes) job(req *http.Request) (Job, error) {
+	view, err := r.View(req.Context(), jobIn(req))
+	return jobFor(callerOf(req), view), err
 }
 
-func (r routes) remove(req *http.Request, id job.ID) (Job, error) {
-	removed, err := r.job(req, id)
+func (r routes) remove(req *http.Request) (Job, error) {
+	removed, err := r.job(req)
 	if err != nil {
 		return removed, err
 	}
-	return removed, r.Remove(req.Context(), id)
+	return removed, r.Remove(req.Context(), jobIn(req))
 }
 
-func (r routes) settings(_ *http.Request, id job.ID) (Settings, error) {
-	spec, err := r.Spec(id)
+func (r routes) settings(req *http.Request) (Settings, error) {
+	spec, err := r.Spec(jobIn(req))
 	if err != nil {
 		return Settings{}, err
 	}
 	return SettingsOf(spec), nil
 }
 
-func (r routes) tasks(req *http.Request, id job.ID) (TaskList, error) {
+func (r routes) tasks(req *http.Request) (TaskList, error) {
 	p, err := pageOf(req, "from")
 	if err != nil {
 		return TaskList{}, err
 	}
-	tasks, more, err := r.Tasks(id, p.states, p.from, p.limit)
+	tasks, more, err := r.Tasks(jobIn(req), p.states, p.from, p.limit)
 	var reports map[int]control.Report
 	if slices.ContainsFunc(tasks, func(t control.Task) bool { return t.State == job.Running }) {
-		reports, err = r.Reports(req.Context(), id)
+		reports, err = r.Reports(req.Context(), jobIn(req))
 	}
 	list := TaskList{Tasks: []Task{}, More: more}
 	for _, task := range tasks {
@@ -231,34 +169,26 @@ func (r routes) tasks(req *http.Request, id job.ID) (TaskList, error) {
 	return list, err
 }
 
-func (r routes) cancel(req *http.Request, id job.ID) (Job, error) {
-	cancel, err := body[Cancel](req)
-	if err == nil {
-		err = r.Cancel(req.Context(), id, cancel.Tasks, cancel.Kill)
-	}
-	if err != nil {
+func (r routes) cancel(req *http.Request, cancel Cancel) (Job, error) {
+	if err := r.Cancel(req.Context(), jobIn(req), cancel.Tasks, cancel.Kill); err != nil {
 		return Job{}, err
 	}
-	return r.job(req, id)
+	return r.job(req)
 }
 
-func (r routes) retry(req *http.Request, id job.ID) (reply Retried, err error) {
-	change, err := body[job.Change](req)
-	if err != nil {
-		return reply, err
-	}
-	if reply.Retried, err = r.Retry(req.Context(), id, change); err != nil {
+func (r routes) retry(req *http.Request, change job.Change) (reply Retried, err error) {
+	if reply.Retried, err = r.Retry(req.Context(), jobIn(req), change); err != nil {
 		return reply, err
 	}
 	// It is done, so a shutdown must not now make it look as if it were not.
-	reply.Job, err = r.job(req.WithContext(context.WithoutCancel(req.Context())), id)
+	reply.Job, err = r.job(req.WithContext(context.WithoutCancel(req.Context())))
 	return reply, err
 }
 
 func (r routes) status(req *http.Request) (Status, error) {
 	thorough := req.URL.Query().Has("thorough")
 	farmStatus, err := r.Status(req.Context(), thorough)
-	status := statusOf(r.server, farmStatus)
+	status := statusOf(r.Self, farmStatus)
 	if thorough {
 		if err := r.CheckStore(); err != nil {
 			status.StoreError = err.Error()
@@ -267,11 +197,9 @@ func (r routes) status(req *http.Request) (Status, error) {
 	return status, err
 }
 
-func (r routes) apply(req *http.Request) (Applied, error) {
-	next, err := body[farm.Farm](req)
-	if err != nil {
-		return Applied{}, err
-	}
+func (r routes) farm(req *http.Request) (farm.Farm, error) { return r.Farm(req.Context()) }
+
+func (r routes) apply(req *http.Request, next farm.Farm) (Applied, error) {
 	changes, err := r.Apply(req.Context(), next)
 	if err != nil {
 		return Applied{}, fmt.Errorf("the farm was not changed: %w", err)
@@ -280,7 +208,7 @@ func (r routes) apply(req *http.Request) (Applied, error) {
 }
 
 func (r routes) stop(*http.Request) (Server, error) {
-	r.shutdown()
-	r.server.LeftRunning = r.Rented().Machines
-	return r.server, nil
+	r.Shutdown()
+	r.Self.LeftRunning = r.Rented().Machines
+	return r.Self, nil
 }

@@ -20,7 +20,7 @@ func TestRequestsThatAreRefused(t *testing.T) {
 		status       int
 		words        string
 	}{
-		{nil, "GET /v1/jobs", "", http.StatusForbidden, "only the user who runs it"},
+		{nil, "GET /v1/jobs", "", http.StatusUnauthorized, "token"},
 		{new(*me + 1), "POST /v1/shutdown", "", http.StatusForbidden, "only the user who runs it"},
 		{me, "POST /v1/jobs", `{"spec": {"gpus": 1}}`, http.StatusBadRequest, "unknown field"},
 		{me, "POST /v1/jobs", `{"spec": `, http.StatusBadRequest, "reading the request"},
@@ -31,11 +31,11 @@ func TestRequestsThatAreRefused(t *testing.T) {
 	} {
 		ctx := t.Context()
 		if c.caller != nil {
-			ctx = context.WithValue(ctx, callerKey{}, *c.caller)
+			ctx = context.WithValue(ctx, peerKey{}, *c.caller)
 		}
 		method, path, _ := strings.Cut(c.target, " ")
 		reply := httptest.NewRecorder()
-		NewServer(nil, Server{}, nil).Handler.ServeHTTP(reply, httptest.NewRequestWithContext(ctx, method, path, strings.NewReader(c.body)))
+		NewServer(Config{}).Handler.ServeHTTP(reply, httptest.NewRequestWithContext(ctx, method, path, strings.NewReader(c.body)))
 		if reply.Code != c.status || !strings.Contains(reply.Body.String(), c.words) {
 			t.Errorf("%s %s: %d %s", c.target, c.body, reply.Code, reply.Body)
 		}

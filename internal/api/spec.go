@@ -8,8 +8,8 @@ import (
 )
 
 // spec leaves out the submitter's environment, and the values that were forwarded from it.
-func (r routes) spec(_ *http.Request, id job.ID) (*job.Spec, error) {
-	spec, err := r.Spec(id)
+func (r routes) spec(req *http.Request) (*job.Spec, error) {
+	spec, err := r.Spec(jobIn(req))
 	if err != nil {
 		return nil, err
 	}

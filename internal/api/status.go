@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/croft/croft/internal/account"
 	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/control"
 	"github.com/croft/croft/internal/core/farm"
@@ -106,8 +107,9 @@ type Card struct {
 
 // Holder is a job on a card.
 type Holder struct {
-	Job  string `json:"job"`
-	Name string `json:"name"`
+	Job   string `json:"job"`
+	Name  string `json:"name"`
+	Owner string `json:"owner"`
 	// Share is absent for the whole card.
 	Share unit.Bytes `json:"share_bytes,omitempty"`
 	Slice *gpu.Slice `json:"slice,omitempty"`
@@ -171,7 +173,7 @@ func cardOf(w control.WorkerStatus, i int) Card {
 		card.Sliced, card.Slots = true, geometry.Slots
 	}
 	for _, h := range use.Holders {
-		card.Holders = append(card.Holders, Holder{Job: h.Job.String(), Name: h.Name, Share: h.Share, Slice: h.Slice, Used: h.Used})
+		card.Holders = append(card.Holders, Holder{Job: h.Job.String(), Name: h.Name, Owner: account.Name(h.Owner), Share: h.Share, Slice: h.Slice, Used: h.Used})
 		if card.State, card.Reserved = CardShared, card.Reserved+h.Share; h.Share == 0 {
 			card.State, card.Reserved = CardHeld, card.Usable
 		}

@@ -51,13 +51,9 @@ type frameWriter struct {
 	reply   *http.ResponseController
 }
 
-func (r routes) stream(w http.ResponseWriter, req *http.Request) {
+func (r routes) stream(w http.ResponseWriter, req *http.Request) error {
+	id := jobIn(req)
 	ask, err := body[Stream](req)
-	if err != nil {
-		writeError(w, err)
-		return
-	}
-	id, err := r.Resolve(req.PathValue("job"))
 	if err == nil && ask.Task != nil {
 		var view control.View
 		if view, err = r.View(req.Context(), id); err == nil {
@@ -65,10 +61,9 @@ func (r routes) stream(w http.ResponseWriter, req *http.Request) {
 		}
 	}
 	if err != nil {
-		writeError(w, err)
-		return
+		return err
 	}
-	w.Header().Set("Content-Type", "application/octet-stream")
+	w.Header().Set("Content-Type", bytesMedia)
 	frames := &frameWriter{out: bufio.NewWriterSize(w, 16<<10), reply: http.NewResponseController(w)}
 	frames.encoder = json.NewEncoder(frames.out)
 	query := control.LogQuery{Task: ask.Task, Attempt: ask.Attempt, Last: ask.Last, From: ask.From, Quiet: ask.Quiet}
@@ -84,6 +79,7 @@ func (r routes) stream(w http.ResponseWriter, req *http.Request) {
 		_ = frames.encoder.Encode(frame{Error: err.Error()})
 	}
 	_ = frames.out.Flush()
+	return nil
 }
 
 func (f *frameWriter) Output(log int64, out lease.Output) error {

@@ -4,6 +4,7 @@ import (
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/place"
 	"github.com/croft/croft/internal/core/schedule"
+	"github.com/croft/croft/internal/store"
 )
 
 const (
@@ -14,7 +15,7 @@ const (
 )
 
 func (s *state) recallHistory() error {
-	recent, _, err := s.store.Recent([]job.State{job.Running, job.Succeeded, job.Failed}, recalledJobs)
+	recent, _, err := s.store.Recent(store.Filter{States: []job.State{job.Running, job.Succeeded, job.Failed}}, recalledJobs)
 	for _, j := range recent {
 		for range min(j.Tasks.Total, heaviestSweep) {
 			s.history.Observe(j.Request)

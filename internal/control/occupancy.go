@@ -9,6 +9,7 @@ import (
 	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/core/gpu"
 	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/ledger"
 	"github.com/croft/croft/internal/core/place"
 	"github.com/croft/croft/internal/core/unit"
 )
@@ -32,8 +33,9 @@ type Occupancy struct {
 
 // Holder is an allocation on a card.
 type Holder struct {
-	Job  job.ID
-	Name string
+	Job   job.ID
+	Name  string
+	Owner ledger.Owner
 	// Share is 0 for the whole card.
 	Share unit.Bytes
 	Slice *gpu.Slice
@@ -70,7 +72,7 @@ func (s *state) occupancy(f *fleet, worker string, card backend.Card) Occupancy 
 	for _, h := range s.held {
 		at := slices.IndexFunc(h.Placement.Cards, func(hold place.Hold) bool { return hold.UUID == card.UUID })
 		if at >= 0 && h.Placement.Node == worker {
-			o.Holders = append(o.Holders, Holder{Job: h.Job, Name: h.job.Name, Share: h.Placement.Cards[at].Share, Slice: h.Placement.Cards[at].Slice, key: h.Key})
+			o.Holders = append(o.Holders, Holder{Job: h.Job, Name: h.job.Name, Owner: h.Owner, Share: h.Placement.Cards[at].Share, Slice: h.Placement.Cards[at].Slice, key: h.Key})
 		}
 	}
 	outdated := f.outdated(cardRef{worker, card.UUID})

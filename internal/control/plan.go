@@ -41,7 +41,7 @@ func (c *Controller) Plan(ctx context.Context, sub Submission, thorough bool) (P
 	if err := spec.Validate(); err != nil {
 		return Plan{}, refuse.Wrap(err)
 	}
-	if err := c.resolveAfter(spec); err != nil {
+	if err := c.resolveAfter(&sub); err != nil {
 		return Plan{}, err
 	}
 	spec.Portable, spec.Course = spec.Portable || sub.CanTravel, nil

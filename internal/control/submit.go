@@ -9,12 +9,15 @@ import (
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/ledger"
 	"github.com/croft/croft/internal/core/refuse"
+	"github.com/croft/croft/internal/core/team"
 	"github.com/croft/croft/internal/store"
 )
 
 // Submission is a request to run a job.
 type Submission struct {
 	Owner ledger.Owner
+	// Role decides whose jobs a name in After may mean.
+	Role team.Role
 	// Token makes it safe to repeat: the same owner and token give the same job.
 	Token string
 	Spec  job.Spec
@@ -45,7 +48,7 @@ func (c *Controller) accept(ctx context.Context, sub *Submission) (admission, er
 	if err := c.Secrets().Admit(sub.Owner, &sub.Spec.Context); err != nil {
 		return admission{}, err
 	}
-	if err := c.resolveAfter(&sub.Spec); err != nil {
+	if err := c.resolveAfter(sub); err != nil {
 		return admission{}, err
 	}
 	admitted, err := c.prepare(ctx, &sub.Spec, sub.CanTravel)
@@ -56,10 +59,11 @@ func (c *Controller) accept(ctx context.Context, sub *Submission) (admission, er
 }
 
 // resolveAfter fixes names to ids now, so that a later job of the same name changes nothing.
-func (c *Controller) resolveAfter(spec *job.Spec) error {
+func (c *Controller) resolveAfter(sub *Submission) error {
+	spec, caller := &sub.Spec, team.Caller{Owner: sub.Owner, Role: sub.Role}
 	after := make([]string, len(spec.After))
 	for i, name := range spec.After {
-		id, err := c.Resolve(name)
+		id, _, err := c.Resolve(caller, name)
 		if refuse.Is(err) {
 			return refuse.Errorf("--after: %s", err.Error())
 		} else if err != nil {
@@ -153,21 +157,26 @@ func (s *state) endedUpstream(j *ledger.Job) ([]ledger.Summary, error) {
 	return ended, nil
 }
 
-// Resolve finds a job by its id, or by its name the newest.
-func (c *Controller) Resolve(name string) (job.ID, error) {
+// Resolve finds a job by its id, or by its name the caller's newest. An admin who has none of that name gets anyone's.
+func (c *Controller) Resolve(caller team.Caller, name string) (job.ID, ledger.Owner, error) {
 	if id, ok := parseID(name); ok {
-		_, err := c.store.Summary(id)
-		return id, orNotFound(err, id)
+		owner, err := c.store.Owner(id)
+		return id, owner, orNotFound(err, id)
 	}
-	id, err := c.store.Named(name)
+	among := &caller.Owner
+	id, owner, err := c.store.Named(name, among)
+	if errors.Is(err, store.ErrNotFound) && caller.Role.AtLeast(team.Admin) {
+		among = nil
+		id, owner, err = c.store.Named(name, among)
+	}
 	if !errors.Is(err, store.ErrNotFound) {
-		return id, err
+		return id, owner, err
 	}
-	names, err := c.store.RecentNames()
-	if near := refuse.Nearest(name, names); near != "" {
-		return 0, notFound(strconv.Quote(name), near)
+	if id, _, err := c.store.Named(name, nil); err == nil {
+		return 0, 0, refuse.Errorf("%w %q of yours; a colleague's goes by its id, which is %s", ErrNotFound, name, id)
 	}
-	return 0, errors.Join(notFound(strconv.Quote(name), ""), err)
+	names, err := c.store.RecentNames(among)
+	return 0, 0, errors.Join(notFound(strconv.Quote(name), refuse.Nearest(name, names)), err)
 }
 
 func parseID(text string) (job.ID, bool) {

@@ -11,6 +11,7 @@ import (
 	"github.com/croft/croft/internal/core/ledger"
 	"github.com/croft/croft/internal/core/schedule"
 	"github.com/croft/croft/internal/core/unit"
+	"github.com/croft/croft/internal/store"
 )
 
 // View is a job as it stands.
@@ -69,8 +70,8 @@ func (c *Controller) View(ctx context.Context, id job.ID) (View, error) {
 }
 
 // Recent lists the jobs of most interest: see store.Recent.
-func (c *Controller) Recent(ctx context.Context, states []job.State, limit int) (views []View, more bool, err error) {
-	summaries, more, err := c.store.Recent(states, limit)
+func (c *Controller) Recent(ctx context.Context, filter store.Filter, limit int) (views []View, more bool, err error) {
+	summaries, more, err := c.store.Recent(filter, limit)
 	if err != nil {
 		return nil, false, err
 	}
@@ -79,8 +80,8 @@ func (c *Controller) Recent(ctx context.Context, states []job.State, limit int) 
 }
 
 // Page lists jobs by id, from after a given one.
-func (c *Controller) Page(ctx context.Context, states []job.State, after job.ID, limit int) (views []View, more bool, err error) {
-	summaries, err := c.store.Page(states, after, limit+1)
+func (c *Controller) Page(ctx context.Context, filter store.Filter, after job.ID, limit int) (views []View, more bool, err error) {
+	summaries, err := c.store.Page(filter, after, limit+1)
 	if err != nil {
 		return nil, false, err
 	}

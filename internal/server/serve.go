@@ -123,7 +123,7 @@ func closeHome(h home.Home, db *store.Store) error {
 func answer(ctx context.Context, h home.Home, controller *control.Controller, self api.Server, opts Options) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	server := api.NewServer(controller, self, stop)
+	server := api.NewServer(api.Config{Controller: controller, Self: self, Shutdown: stop})
 	server.BaseContext = func(net.Listener) context.Context { return ctx }
 	server.ErrorLog = slog.NewLogLogger(opts.Log.Handler(), slog.LevelWarn)
 	defer drain(server)

@@ -89,19 +89,31 @@ func (s *Store) Context(id job.ID) (ctx job.Context, err error) {
 	return ctx, err
 }
 
-// Named returns the newest job with a name.
-func (s *Store) Named(name string) (id job.ID, err error) {
+// Owner reads whose a job is.
+func (s *Store) Owner(id job.ID) (owner ledger.Owner, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	err = s.row(`SELECT id FROM jobs WHERE name = ? ORDER BY id DESC LIMIT 1`, args{name}, &id)
-	return id, err
+	err = s.row(`SELECT owner FROM jobs WHERE id = ?`, args{id}, &owner)
+	return owner, err
 }
 
-// RecentNames returns the names of the newest jobs, for suggestions.
-func (s *Store) RecentNames() ([]string, error) {
+// ownedBy is a condition on a parameter that is an owner, or null for anyone.
+const ownedBy = ` coalesce(owner = ?, true) `
+
+// Named returns the newest job with a name, among one owner's or with nil among all.
+func (s *Store) Named(name string, among *ledger.Owner) (id job.ID, owner ledger.Owner, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return all(s, `SELECT DISTINCT name FROM (SELECT name FROM jobs ORDER BY id DESC LIMIT 500)`, nil, func(name *string) args { return args{name} })
+	err = s.row(`SELECT id, owner FROM jobs WHERE name = ? AND`+ownedBy+`ORDER BY id DESC LIMIT 1`, args{name, among}, &id, &owner)
+	return id, owner, err
+}
+
+// RecentNames returns the names of the newest jobs of one owner, or with nil of all, for suggestions.
+func (s *Store) RecentNames(among *ledger.Owner) ([]string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return all(s, `SELECT DISTINCT name FROM (SELECT name, owner FROM jobs ORDER BY id DESC LIMIT 500) WHERE`+ownedBy,
+		args{among}, func(name *string) args { return args{name} })
 }
 
 // Submitted returns the job that was submitted with a token, or 0.
@@ -114,10 +126,17 @@ func (s *Store) Submitted(owner ledger.Owner, token string) (id job.ID, err erro
 	return id, err
 }
 
-// Recent returns jobs in the given states, by id: for each unfinished state its
+// Filter chooses jobs.
+type Filter struct {
+	States []job.State
+	// Owner is nil for anyone.
+	Owner *ledger.Owner
+}
+
+// Recent returns jobs that pass a filter, by id: for each unfinished state its
 // oldest limit, and of the finished the limit that ended last. It reports
 // whether that left any out.
-func (s *Store) Recent(states []job.State, limit int) (jobs []ledger.Summary, more bool, err error) {
+func (s *Store) Recent(filter Filter, limit int) (jobs []ledger.Summary, more bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var finished []job.State
@@ -126,30 +145,30 @@ func (s *Store) Recent(states []job.State, limit int) (jobs []ledger.Summary, mo
 			return
 		}
 		var found []ledger.Summary
-		found, err = all(s, query, append(params, limit+1), oneJSON[ledger.Summary])
+		found, err = all(s, query, append(params, filter.Owner, limit+1), oneJSON[ledger.Summary])
 		jobs, more = append(jobs, found[:min(limit, len(found))]...), more || len(found) > limit
 	}
-	for _, state := range states {
+	for _, state := range filter.States {
 		if state.Final() {
 			finished = append(finished, state)
 		} else {
-			take(`SELECT summary FROM jobs WHERE state = ? AND ended IS NULL ORDER BY id LIMIT ?`, args{state})
+			take(`SELECT summary FROM jobs WHERE state = ? AND ended IS NULL AND`+ownedBy+`ORDER BY id LIMIT ?`, args{state})
 		}
 	}
 	if len(finished) > 0 {
 		take(`SELECT summary FROM jobs INDEXED BY jobs_by_end WHERE ended IS NOT NULL AND state IN (SELECT value FROM json_each(?))
-			ORDER BY ended DESC LIMIT ?`, oneJSON(&finished))
+			AND`+ownedBy+`ORDER BY ended DESC LIMIT ?`, oneJSON(&finished))
 	}
 	slices.SortFunc(jobs, func(a, b ledger.Summary) int { return cmp.Compare(a.ID, b.ID) })
 	return jobs, more, err
 }
 
-// Page returns up to limit jobs in the given states whose ids follow after.
-func (s *Store) Page(states []job.State, after job.ID, limit int) ([]ledger.Summary, error) {
+// Page returns up to limit jobs that pass a filter and whose ids follow after.
+func (s *Store) Page(filter Filter, after job.ID, limit int) ([]ledger.Summary, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return all(s, `SELECT summary FROM jobs WHERE id > ? AND +state IN (SELECT value FROM json_each(?)) ORDER BY id LIMIT ?`,
-		args{after, asJSON(&states), limit}, oneJSON[ledger.Summary])
+	return all(s, `SELECT summary FROM jobs WHERE id > ? AND +state IN (SELECT value FROM json_each(?)) AND`+ownedBy+`ORDER BY id LIMIT ?`,
+		args{after, asJSON(&filter.States), filter.Owner, limit}, oneJSON[ledger.Summary])
 }
 
 // Allocations returns, oldest first, a job's allocations that are open or whose ids follow after.

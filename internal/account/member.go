@@ -1,0 +1,58 @@
+package account
+
+import (
+	"os/user"
+	"context"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/croft/croft/internal/core/ledger"
+)
+
+// memoryTime is how long a change to an account or its groups may go unnoticed.
+const memoryTime = 5 * time.Second
+
+type membership struct {
+	groups []string
+	at     time.Time
+}
+
+var memberships sync.Map
+
+// InGroup reports whether an account is in a group, by the user database and not by any process's groups.
+// If the database does not answer, it is not.
+func InGroup(ctx context.Context, owner ledger.Owner, group string) bool {
+	if group == "" {
+		return false
+	}
+	if known, ok := memberships.Load(owner); ok && time.Since(known.(membership).at) < memoryTime {
+		return slices.Contains(known.(membership).groups, group)
+	}
+	ctx, cancel := context.WithTimeout(ctx, directoryTime)
+	defer cancel()
+	// Names may have spaces. The status is ignored, as it is 1 if any group lacks a name.
+	out, _ := exec.CommandContext(ctx, "id", "-Gnz", "--", strconv.Itoa(int(owner))).Output()
+	if ctx.Err() != nil {
+		return false
+	}
+	groups := strings.Split(string(out), "\x00")
+	memberships.Store(owner, membership{groups, time.Now()})
+	return slices.Contains(groups, group)
+}
+
+// OwnerOf undoes Name, so a number needs no account. Its error for an unknown name is a refusal.
+func OwnerOf(ctx context.Context, name string) (ledger.Owner, error) {
+	if uid, err := strconv.ParseUint(name, 10, 32); err == nil {
+		return ledger.Owner(uid), nil
+	}
+	if u, err := user.Lookup(name); err == nil {
+		uid, err := strconv.Atoi(u.Uid)
+		return ledger.Owner(uid), err
+	}
+	a, err := Find(ctx, name)
+	return a.Owner, err
+}

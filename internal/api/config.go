@@ -1,0 +1,28 @@
+package api
+
+import (
+	"slices"
+
+	"github.com/croft/croft/internal/control"
+)
+
+// Config is what the routes work with.
+type Config struct {
+	*control.Controller
+	// Self describes the process.
+	Self Server
+	// Shutdown is called on a request to shut down.
+	Shutdown func()
+	// Shared lets other accounts use the socket. Those in AdminGroup are admins.
+	Shared     bool
+	AdminGroup string
+}
+
+// table is every route.
+func (r routes) table() []route {
+	return slices.Concat(
+		r.jobRoutes(),
+		r.farmRoutes(),
+		r.serverRoutes(),
+	)
+}
