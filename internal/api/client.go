@@ -13,97 +13,82 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"time"
+	"sync"
 
 	"github.com/croft/croft/internal/control"
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/job"
-	"github.com/croft/croft/internal/core/refuse"
 )
 
-const (
-	// reconnects is how many connections in a row may be cut before a call fails.
-	reconnects     = 20
-	reconnectPause = 20 * time.Millisecond
-)
+// largestReply bounds what a server can make a client hold.
+const largestReply = 512 << 20
 
 // ErrNotPortable answers a job that may run where its files are not. Attach them, mark it Portable, and submit it again.
 var ErrNotPortable = control.ErrNotPortable
 
-// errCut marks a call that may or may not have been carried out.
-var errCut = errors.New("the connection to the server was cut")
-
-// errStopping marks a call that a server on its way out did not carry out.
-var errStopping = fmt.Errorf("%w: it is shutting down", errCut)
-
-// dialError is a failure to reach or start the server, which trying again would not mend.
-type dialError struct{ error }
-
 // Client calls a server. A call that is safe to repeat survives the server's restart.
 // The server's refusals come back as refusals.
-type Client struct{ transport *http.Transport }
+type Client struct {
+	link func() (*link, error)
+	// Waiting, if set before the first call, is told why a call has been held up for some seconds.
+	Waiting func(reason string)
+}
 
 // NewClient returns a client that connects with dial.
 func NewClient(dial func(context.Context) (net.Conn, error)) *Client {
-	return &Client{&http.Transport{
-		DisableCompression: true,
-		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			conn, err := dial(ctx)
-			if err != nil {
-				return nil, dialError{err}
-			}
-			return conn, nil
-		},
-	}}
+	return NewClientOf(func() (Endpoint, error) { return Endpoint{Dial: dial}, nil })
+}
+
+// NewClientOf returns a client that calls find when it is first used.
+func NewClientOf(find func() (Endpoint, error)) *Client {
+	c := &Client{}
+	c.link = sync.OnceValues(func() (*link, error) {
+		e, err := find()
+		return &link{Endpoint: e, transport: e.transport(), waiting: c.Waiting}, err
+	})
+	return c
 }
 
 // Close drops idle connections.
-func (c *Client) Close() { c.transport.CloseIdleConnections() }
+func (c *Client) Close() {
+	l, _ := c.link() // one that was not found has none
+	l.transport.CloseIdleConnections()
+}
+
+// pause waits after some connections in a row have been cut.
+func (c *Client) pause(ctx context.Context, cuts int) {
+	l, _ := c.link()              // it has been found
+	_ = sleep(ctx, l.pause(cuts)) // the next call reports it
+}
 
 // none is the body of a request that has none.
 type none struct{}
 
 func send[In any](ctx context.Context, c *Client, method, path string, in *In) (io.ReadCloser, error) {
+	l, err := c.link()
+	if err != nil {
+		return nil, err
+	}
 	var data []byte
 	if in != nil {
-		var err error
 		if data, err = json.Marshal(in); err != nil {
 			return nil, err
 		}
 	}
-	req, err := http.NewRequestWithContext(ctx, method, "http://croft/v1/"+path, bytes.NewReader(data))
+	req, err := http.NewRequestWithContext(ctx, method, l.base()+"/v1/"+path, bytes.NewReader(data))
 	if err != nil {
 		return nil, err
 	}
-	reply, err := c.transport.RoundTrip(req)
-	if dial, ok := errors.AsType[dialError](err); ok {
-		return nil, dial.error
-	} else if err != nil {
-		return nil, cut(ctx, err)
+	if in != nil {
+		req.Header.Set("Content-Type", "application/json")
 	}
-	if reply.StatusCode == http.StatusOK {
-		return reply.Body, nil
+	reply, err := l.RoundTrip(req)
+	if err != nil {
+		return nil, err
+	} else if reply.StatusCode != http.StatusOK {
+		return nil, l.problem(reply)
 	}
-	defer reply.Body.Close() //nolint:errcheck // only read
-	var problem Problem
-	switch err := json.NewDecoder(reply.Body).Decode(&problem); {
-	case err != nil:
-		return nil, fmt.Errorf("the server answered %s; if croft was upgraded, run `croft shutdown` and try again", reply.Status)
-	case reply.StatusCode == http.StatusServiceUnavailable:
-		return nil, errStopping
-	case reply.StatusCode == http.StatusPreconditionRequired:
-		return nil, ErrNotPortable
-	case reply.StatusCode == http.StatusBadRequest || reply.StatusCode == http.StatusNotFound:
-		return nil, refuse.Wrap(errors.New(problem.Error))
-	}
-	return nil, errors.New(problem.Error)
-}
-
-func cut(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	return fmt.Errorf("%w: %w", errCut, err)
+	return reply.Body, nil
 }
 
 func once[Out, In any](ctx context.Context, c *Client, method, path string, in *In) (out Out, err error) {
@@ -112,11 +97,13 @@ func once[Out, In any](ctx context.Context, c *Client, method, path string, in *
 		return out, err
 	}
 	defer reply.Close() //nolint:errcheck // only read
-	data, err := io.ReadAll(reply)
+	data, err := io.ReadAll(io.LimitReader(reply, largestReply))
 	if err != nil {
 		return out, cut(ctx, err)
 	}
-	err = json.Unmarshal(data, &out)
+	if err = json.Unmarshal(data, &out); err != nil {
+		err = fmt.Errorf("the reply is not that of a croft server: %w", err)
+	}
 	return out, err
 }
 
@@ -126,11 +113,11 @@ func repeating[Out, In any](ctx context.Context, c *Client, method, path string,
 }
 
 func repeatingOn[Out, In any](ctx context.Context, c *Client, again error, method, path string, in *In) (out Out, err error) {
-	for range reconnects {
+	for cuts := range reconnects {
 		if out, err = once[Out](ctx, c, method, path, in); !errors.Is(err, again) {
 			break
 		}
-		time.Sleep(reconnectPause)
+		c.pause(ctx, cuts)
 	}
 	if errors.Is(err, errCut) {
 		err = fmt.Errorf("%w; `croft ls` shows whether the request was carried out", err)

@@ -9,7 +9,6 @@ import (
 	"io"
 	"net/http"
 	"slices"
-	"time"
 )
 
 // largestOutput bounds what a frame may ask the client to allocate.
@@ -41,7 +40,7 @@ func (c *Client) Stream(ctx context.Context, name string, ask Stream, to Receive
 		if reader.job.ID != "" { // the name may have a newer job by now
 			name, reader.ask.Last = reader.job.ID, 0
 		}
-		time.Sleep(reconnectPause)
+		c.pause(ctx, cuts)
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"strings"
 	"sync"
@@ -15,8 +14,6 @@ import (
 
 	"github.com/croft/croft/internal/api"
 	"github.com/croft/croft/internal/core/refuse"
-	"github.com/croft/croft/internal/home"
-	"github.com/croft/croft/internal/server"
 )
 
 // app is what the commands share.
@@ -25,23 +22,24 @@ type app struct {
 	// screen describes standard output, and notices standard error.
 	screen, notices screen
 	client          *api.Client
+	whereabouts     func() (whereabouts, error)
 	asJSON          bool
 	// begun is set once a command's arguments have been accepted.
 	begun bool
 }
 
 func newApp() *app {
-	find := sync.OnceValues(home.Find)
-	return &app{
+	a := &app{
 		out: bufio.NewWriterSize(os.Stdout, 32<<10), screen: screenOf(os.Stdout), notices: screenOf(os.Stderr),
-		client: api.NewClient(func(ctx context.Context) (net.Conn, error) {
-			h, err := find()
-			if err != nil {
-				return nil, err
-			}
-			return server.Connect(ctx, h)
-		}),
+		whereabouts: sync.OnceValues(locate),
 	}
+	a.client = api.NewClientOf(func() (api.Endpoint, error) {
+		w, err := a.whereabouts()
+		return w.Endpoint, err
+	})
+	// Not notef, since another goroutine may be writing results.
+	a.client.Waiting = func(reason string) { fmt.Fprintf(os.Stderr, "croft: %s; still trying\n", reason) }
+	return a
 }
 
 // reports gives a command the --json flag.

@@ -54,6 +54,9 @@ func (a *app) compile(cmd *cobra.Command, flags *jobFlags, args []string) (jobfi
 		return j, err
 	}
 	j.Spec.Context.Inherited = slices.DeleteFunc(j.Spec.Context.Inherited, isAccountKey)
+	if slices.ContainsFunc(j.Spec.Context.Variables, func(v job.Variable) bool { return v.Name == tokenVariable && v.Value != "" }) {
+		return j, refuse.Errorf("%s is never stored with a job; if its tasks need a token, keep one with `croft secret set %[1]s` and pass --secret %[1]s", tokenVariable)
+	}
 	if err := a.size(cmd.Context(), &j.Spec, d.draft); err != nil || settings == nil {
 		return j, err
 	}
@@ -63,10 +66,10 @@ func (a *app) compile(cmd *cobra.Command, flags *jobFlags, args []string) (jobfi
 	return j, a.checkRoute(cmd.Context(), &j.Spec, settings)
 }
 
-// isAccountKey reports whether a variable holds a provider's key, which reaches a job only by --env.
+// isAccountKey reports whether a variable holds a key to an account, which no job inherits.
 func isAccountKey(entry job.Text) bool {
 	name, _, _ := strings.Cut(string(entry), "=")
-	return slices.Contains([]string{"RUNPOD_API_KEY", "LAMBDA_API_KEY", "VAST_API_KEY"}, name)
+	return slices.Contains([]string{"RUNPOD_API_KEY", "LAMBDA_API_KEY", "VAST_API_KEY", tokenVariable}, name)
 }
 
 // checkRoute names the line that chose a queue or a fleet which the farm lacks, as the server could not.

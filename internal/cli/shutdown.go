@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/croft/croft/internal/api"
-	"github.com/croft/croft/internal/home"
 	"github.com/croft/croft/internal/server"
 )
 
@@ -19,11 +18,7 @@ func (a *app) shutdown() *cobra.Command {
 next command starts it again, as a run or wait that is still going does at once.`,
 		Args: needs(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			h, err := home.Find()
-			if err != nil {
-				return err
-			}
-			stopped, left, err := stopServer(cmd.Context(), h)
+			stopped, left, err := a.stopServer(cmd.Context())
 			switch a.noteLeftRunning(left); {
 			case err != nil:
 				return err
@@ -39,7 +34,18 @@ next command starts it again, as a run or wait that is still going does at once.
 	})
 }
 
-func stopServer(ctx context.Context, h home.Home) (stopped bool, left []api.Rented, err error) {
+func (a *app) stopServer(ctx context.Context) (stopped bool, left []api.Rented, err error) {
+	w, err := a.whereabouts()
+	if err != nil {
+		return false, nil, err
+	} else if w.home == nil {
+		last, err := a.client.Shutdown(ctx)
+		if err == nil {
+			a.notef("no command starts the server at %s again; that takes `croft serve` on %s, or its service", w.Name, last.Host)
+		}
+		return err == nil, last.LeftRunning, err
+	}
+	h := *w.home
 	client := api.NewClient(func(ctx context.Context) (net.Conn, error) { return server.Dial(ctx, h) })
 	defer client.Close()
 	last, err := client.Shutdown(ctx)
