@@ -239,7 +239,7 @@ func TestDefaultName(t *testing.T) {
 }
 
 func TestReferenceIsTrue(t *testing.T) {
-	data, err := os.ReadFile("../../../docs/job-file.md")
+	data, err := os.ReadFile("../../../docs/reference/job-file.md")
 	if err != nil {
 		t.Fatal(err)
 	}
