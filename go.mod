@@ -13,6 +13,7 @@ require (
 	github.com/aws/aws-sdk-go-v2/service/cloudwatchlogs v1.96.0
 	github.com/aws/aws-sdk-go-v2/service/deadline v1.35.3
 	github.com/aws/smithy-go v1.31.2
+	github.com/creack/pty v1.1.24
 	github.com/getkin/kin-openapi v0.154.0
 	github.com/google/btree v1.1.3
 	github.com/google/go-cmp v0.7.0

@@ -54,6 +54,9 @@ func (f *fleet) unsuited(step *job.Step, worker string) bool {
 
 // refuses says why nothing of a job can run on the fleet, or "".
 func (s *state) refuses(f *fleet, spec *job.Spec, leftOut map[string]string) string {
+	if spec.Interactive() && !f.hasTerminals() {
+		return "a shell runs only on this machine, an SSH host or a rented machine, and not through " + f.Backend
+	}
 	if !spec.Portable && !f.SeesFiles() {
 		return "it does not see this machine's files, and the job did not bring them along; submit the job again with this version of croft"
 	}

@@ -134,7 +134,7 @@ func (s *state) occupy(l *layout, node *place.Node) {
 			continue
 		}
 		node.Take(h.Placement)
-		if len(h.Running) != 1 || h.Move != nil || h.job.Stopping() || !s.mayUse(h.job, l) {
+		if len(h.Running) != 1 || h.Move != nil || h.job.Stopping() || h.job.Spec.Interactive() || !s.mayUse(h.job, l) {
 			continue
 		}
 		w := rebalance.Workload{Name: workloadName(h.job), Request: h.job.RequestOf(h.Lane), Placement: h.Placement, Movable: h.job.Spec.Checkpoint != nil}

@@ -113,7 +113,14 @@ func (r *runner) start(act action) (process, error) {
 		Args: act.args, Env: act.env, Dir: string(r.spec.Context.Dir), Role: act.role,
 		Stdin: r.output.stdin.Fd(), Stdout: uintptr(act.streams[0].write), Stderr: uintptr(act.streams[1].write),
 	}
-	if r.box.Container != nil && !act.onHost {
+	if r.console.Relay != nil && act.streams == r.streams {
+		return r.startAtConsole(cmd)
+	}
+	return r.exec(cmd, act.onHost)
+}
+
+func (r *runner) exec(cmd proctree.Command, onHost bool) (process, error) {
+	if r.box.Container != nil && !onHost {
 		return r.box.Exec(cmd)
 	}
 	return r.group.Exec(cmd)

@@ -37,6 +37,8 @@ type output struct {
 	buffer  []byte
 	// hear is given each line that may be a message, before the line is logged.
 	hear func(line string)
+	// aside, if set, is given all that is logged.
+	aside func([]byte)
 
 	task, attempt int
 	tail          []byte
@@ -126,6 +128,9 @@ func (o *output) notef(format string, args ...any) {
 func (o *output) write(id lease.Stream, data []byte) {
 	if len(data) == 0 {
 		return
+	}
+	if o.aside != nil {
+		o.aside(data)
 	}
 	o.tail = append(o.tail, data[max(0, len(data)-tailSize):]...)
 	if extra := len(o.tail) - tailSize; extra > tailSize {

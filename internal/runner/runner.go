@@ -74,8 +74,9 @@ type runner struct {
 	// workspace is nil unless the job has attachments.
 	workspace *workspace.Workspace
 	// slurm is nil unless the runner is a Slurm job.
-	slurm  *slurmJob
-	rental rental
+	slurm   *slurmJob
+	rental  rental
+	console console
 
 	seq  int
 	lent lease.Grants
@@ -182,9 +183,13 @@ func (r *runner) work() {
 
 // wait blocks until something happens or the deadline passes, and deals with output, orders and signals.
 func (r *runner) wait(p process, deadline time.Time) {
-	news := r.events.wait(p, r.output, r.current == nil, soonest(soonest(deadline, r.messages.due), r.rental.lookAt))
+	for _, due := range []time.Time{r.messages.due, r.rental.lookAt, r.console.lookAt} {
+		deadline = soonest(deadline, due)
+	}
+	news := r.events.wait(p, r.output, r.current == nil, deadline)
 	r.reportProgress()
 	r.tendRental()
+	r.tendConsole()
 	if news.orders {
 		r.readOrders()
 	}

@@ -45,6 +45,7 @@ func (r *runner) runTask(task, number int) {
 	r.current = a
 	r.output.begin(task, number)
 	r.messages.begin(task)
+	noConsole := r.openConsole()
 	r.record(lease.Event{Start: &lease.Start{Task: task, Attempt: number, At: time.Now(), Log: r.output.log.Size()}})
 	if r.low > 0 && r.lent.Len() < r.low && !r.finishing {
 		r.low = 0
@@ -52,7 +53,13 @@ func (r *runner) runTask(task, number int) {
 	}
 
 	r.slurm.begin()
-	end := r.attempt(a)
+	var end lease.End
+	if noConsole != nil {
+		end = notStarted(noConsole)
+	} else {
+		end = r.attempt(a)
+	}
+	r.closeConsole()
 	// OpenJD trusts no session after a failure in it. The other tasks get a new one.
 	if r.spec.Step.Session && end.State != job.Succeeded {
 		r.lent, r.finishing = nil, true
@@ -124,6 +131,7 @@ func (r *runner) attempt(a *attempt) lease.End {
 	if r.spec.Rental != nil && r.carriesCheckpoint(checkpoint) {
 		r.rental.keeper = r.workspace.Keep(context.Background(), a.task, checkpoint, a.number > 1)
 	}
+	r.awaitClient(a)
 	end := r.runAction(a, act)
 	r.messages.explain(&end.Outcome)
 	r.considerRequeue(a, &end, checkpoint)

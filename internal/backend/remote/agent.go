@@ -66,6 +66,7 @@ func (a *agent) routes() http.Handler {
 	mux.Handle(removeCall, answering(a.remove))
 	mux.Handle(attendCall, answering(a.attend))
 	mux.Handle(entrustCall, answering(a.entrust))
+	mux.Handle(terminalCall, answering(a.terminal))
 	mux.HandleFunc(logCall, a.log)
 	mux.Handle("/attach/", a.attended(attach.Serve(a.store)))
 	return mux

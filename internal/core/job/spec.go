@@ -46,6 +46,8 @@ type Spec struct {
 	Basis  Basis  `json:"basis,omitzero"`
 	// Unmonitored turns off the record of each task's use over time.
 	Unmonitored bool `json:"unmonitored,omitempty"`
+	// Notify is whole only in a submission. A stored job has it masked.
+	Notify Webhook `json:"notify,omitempty"`
 	// Template is the OpenJD template that the job was made from, if any, for an engine that reads those itself.
 	Template string `json:"template,omitempty"`
 }
@@ -78,6 +80,8 @@ type Step struct {
 	Escalation Escalation `json:"escalation,omitempty"`
 	// Container holds the environments and the tasks.
 	Container *Container `json:"container,omitempty"`
+	// Terminal is set for a shell.
+	Terminal *Terminal `json:"terminal,omitempty"`
 }
 
 // Action is something to run: either a command or a shell script.

@@ -44,7 +44,7 @@ func (s *Spec) Validate() error {
 		earlier[step.Name] = true
 		tasks.Add(tasks, step.Space.product())
 	}
-	return checkTasks(tasks)
+	return cmp.Or(checkTasks(tasks), s.validateTerminal(), s.Notify.validate())
 }
 
 // Validate refuses an amount that no job may have. Whether the amounts of GPU

@@ -77,6 +77,8 @@ func (j *Job) CancelTask(task int, kill bool) {
 // CheckRetry refuses a retry that would have nothing to do.
 func (j *Job) CheckRetry() error {
 	switch {
+	case j.Spec.Interactive():
+		return refuse.Errorf("job %s is a shell, which is never retried; `croft shell` opens another", j.ID)
 	case j.Books.Cancelling && !j.State.Final():
 		return refuse.Errorf("job %s is still being cancelled; try again after `croft wait %[1]s`", j.ID)
 	case j.Stopping() && !j.State.Final():
@@ -108,7 +110,7 @@ func (j *Job) Retry(spec *job.Spec) int {
 	j.Books.Failures.forget(again)
 	j.Books.Rungs.forget(again)
 	j.Books.Causes.forget(again)
-	j.Books.GivenUp, j.Books.Patience = "", nil
+	j.Books.GivenUp, j.Books.Patience, j.Books.News = "", nil, News{}
 	j.Books.Skipped, j.Books.Unprepared, j.Books.Verdict, j.Books.Cancelling, j.Books.Misfires = nil, nil, lease.Outcome{}, false, 0
 	if spec != nil {
 		j.Spec = spec

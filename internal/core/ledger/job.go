@@ -61,6 +61,8 @@ type Summary struct {
 	Repeat  job.Repeat `json:"repeat,omitzero"`
 	// Attached is the key of its attachments, if it has any.
 	Attached string `json:"attached,omitempty"`
+	// Notify is its webhook, masked.
+	Notify job.Webhook `json:"notify,omitempty"`
 }
 
 // Books says where each task is. One that is in none of the first four sets is lent.
@@ -103,6 +105,7 @@ type Books struct {
 	Patience map[int]*Patience `json:"patience,omitempty"`
 	// Overdue is what it will fail with for waiting too long, once its allocations are known never to have begun.
 	Overdue string `json:"overdue,omitempty"`
+	News    News   `json:"news,omitzero"`
 }
 
 // Skip is tasks that failed without running, and why.
@@ -113,8 +116,8 @@ type Skip struct {
 
 // New opens the books of a valid job. Call Settle before reading its Summary.
 func New(id job.ID, owner Owner, spec job.Spec, after []job.ID, now time.Time) *Job {
-	spec.Context = job.Context{}
-	j := &Job{Summary: Summary{ID: id, Owner: owner, Submitted: now}, Spec: &spec}
+	spec.Context, spec.Notify = job.Context{}, spec.Notify.Masked()
+	j := &Job{Summary: Summary{ID: id, Owner: owner, Submitted: now, Notify: spec.Notify}, Spec: &spec}
 	j.Tasks.Total = spec.Tasks()
 	j.Books.Pending.addSpan(j.all())
 	j.Books.WaitingOn = after
@@ -192,6 +195,7 @@ func (j *Job) skip(span Span, cause job.Cause, message string) {
 	}
 	skip := Skip{j.Books.Pending.cut(span), lease.Outcome{State: job.Failed, Cause: cause, Message: message}}
 	j.judge(skip.Outcome)
+	j.noteBudget(cause, message)
 	j.Books.Failed.addAll(skip.Tasks)
 	j.Books.Skipped = append(j.Books.Skipped, skip)
 }

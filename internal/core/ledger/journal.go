@@ -103,6 +103,12 @@ func (j *Job) end(a *Allocation, end lease.End) *Attempt {
 	}
 	evicted := a.Move != nil && end.State == job.Cancelled
 	moved := (evicted || end.Requeue && end.State != job.Succeeded) && !j.Stopping() && !j.Books.Doomed.Has(end.Task)
+	if moved && j.Spec.Interactive() { // a shell cannot start again
+		if moved = false; evicted {
+			end.State, end.Cause, end.Message = job.Failed, job.Preempted, a.Move.Reason
+		}
+	}
+	j.noteBudget(end.Cause, end.Message)
 	kept := end.Again && a.Step == WholeJob
 	if kept {
 		j.keep(a, start, end)

@@ -118,11 +118,11 @@ func (c *Container) SignalEnvironments(sig syscall.Signal) {
 	c.ask(request{Op: opSignalEnvironments, Signal: sig})
 }
 
-// Exec is as for a proctree.Group, with nothing on standard input. An action must be finished before the next starts.
+// Exec is as for a proctree.Group. An action must be finished before the next starts.
 func (c *Container) Exec(cmd proctree.Command) (*Process, error) {
 	p := &Process{container: c, oomBefore: c.enclosure.OOMKills()}
-	req := request{Op: opStart, Args: convert[job.Text](cmd.Args), Env: convert[job.Text](cmd.Env), Dir: job.Text(cmd.Dir), Role: cmd.Role}
-	rep, passed := c.call(req, int(cmd.Stdout), int(cmd.Stderr))
+	req := request{Op: opStart, Args: convert[job.Text](cmd.Args), Env: convert[job.Text](cmd.Env), Dir: job.Text(cmd.Dir), Role: cmd.Role, Terminal: cmd.Terminal}
+	rep, passed := c.call(req, int(cmd.Stdin), int(cmd.Stdout), int(cmd.Stderr))
 	switch {
 	case c.lost != nil:
 		return nil, c.lost

@@ -27,7 +27,6 @@ const (
 type server struct {
 	group   *proctree.Group
 	current *proctree.Process
-	stdin   *os.File
 	stops   chan os.Signal
 }
 
@@ -39,9 +38,6 @@ func Serve() error {
 		return fmt.Errorf("the container cannot reach its runner, as happens when the engine is on another machine: %w", err)
 	}
 	s := &server{stops: make(chan os.Signal, 1)}
-	if s.stdin, err = os.Open(os.DevNull); err != nil {
-		return err
-	}
 	signal.Notify(s.stops, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	for err == nil {
 		err = s.serveOne(conn)
@@ -88,7 +84,7 @@ func (s *server) serveOne(conn *net.UnixConn) error {
 }
 
 func (s *server) start(req request, files []int) (err error) {
-	if len(files) != 2 {
+	if len(files) != mostFiles {
 		return syscall.EMFILE // the kernel drops what there is no room for
 	}
 	// The action inherits the score, so that not even its first child can miss it.
@@ -99,7 +95,7 @@ func (s *server) start(req request, files []int) (err error) {
 	}
 	s.current, err = s.group.Exec(proctree.Command{
 		Args: convert[string](req.Args), Env: convert[string](req.Env), Dir: string(req.Dir), Role: req.Role,
-		Stdin: s.stdin.Fd(), Stdout: uintptr(files[0]), Stderr: uintptr(files[1]),
+		Stdin: uintptr(files[0]), Stdout: uintptr(files[1]), Stderr: uintptr(files[2]), Terminal: req.Terminal,
 	})
 	return err
 }

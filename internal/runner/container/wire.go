@@ -34,16 +34,17 @@ const (
 	opSignalEnvironments operation = "signal-environments"
 )
 
-// request comes with standard output and error if it is to start an action.
+// request comes with standard input, output and error if it is to start an action.
 type request struct {
-	Op     operation       `json:"op"`
-	Config proctree.Config `json:"config,omitzero"`
-	Umask  int             `json:"umask,omitempty"`
-	Args   []job.Text      `json:"args,omitempty"`
-	Env    []job.Text      `json:"env,omitempty"`
-	Dir    job.Text        `json:"dir,omitempty"`
-	Role   proctree.Role   `json:"role,omitempty"`
-	Signal syscall.Signal  `json:"signal,omitempty"`
+	Op       operation       `json:"op"`
+	Config   proctree.Config `json:"config,omitzero"`
+	Umask    int             `json:"umask,omitempty"`
+	Args     []job.Text      `json:"args,omitempty"`
+	Env      []job.Text      `json:"env,omitempty"`
+	Dir      job.Text        `json:"dir,omitempty"`
+	Role     proctree.Role   `json:"role,omitempty"`
+	Signal   syscall.Signal  `json:"signal,omitempty"`
+	Terminal bool            `json:"terminal,omitempty"`
 }
 
 // reply comes with the ExitFD of an action that has started.
@@ -60,7 +61,7 @@ type reply struct {
 const (
 	// largestMessage allows for the most arguments and variables that Linux takes, escaped.
 	largestMessage = 64 << 20
-	mostFiles      = 2
+	mostFiles      = 3
 	headerSize     = 4
 	// answerTime is how long the helper may stay silent, as in a paused container, before it counts as gone.
 	answerTime = time.Minute

@@ -52,6 +52,8 @@ type Command struct {
 	// Extra becomes descriptors 3 and up.
 	Extra []uintptr
 	Role  Role
+	// Terminal makes Stdin its controlling terminal.
+	Terminal bool
 }
 
 // Group is all the processes of one allocation. It takes every child of the

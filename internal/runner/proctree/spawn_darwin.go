@@ -13,7 +13,7 @@ func onMainThread() bool { return false }
 
 func spawn(cmd Command, l label, _ int) (pid, exitFD int, err error) {
 	cmd.Env = l.addTo(cmd.Env)
-	return forkWatched(cmd, &syscall.SysProcAttr{Setsid: true})
+	return forkWatched(cmd, &syscall.SysProcAttr{Setsid: true, Setctty: cmd.Terminal})
 }
 
 // awaitExit blocks until the child has exited, and does not reap it.

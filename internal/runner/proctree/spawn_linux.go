@@ -31,7 +31,7 @@ func spawn(cmd Command, l label, cgroup int) (pid, exitFD int, err error) {
 	} else {
 		cmd.Env = l.addTo(cmd.Env)
 	}
-	sys := &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL, UseCgroupFD: cgroup != noFD, CgroupFD: cgroup}
+	sys := &syscall.SysProcAttr{Setsid: true, Setctty: cmd.Terminal, Pdeathsig: syscall.SIGKILL, UseCgroupFD: cgroup != noFD, CgroupFD: cgroup}
 	if !havePidfd() {
 		return forkWatched(cmd, sys)
 	}

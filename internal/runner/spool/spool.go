@@ -63,7 +63,7 @@ func (d Dir) Claimant() (string, error) {
 // Prune removes all but the log, and the folder too if there is no log. The
 // inbox goes first, so that a runner which starts late finds nothing to run.
 func (d Dir) Prune() error {
-	for _, name := range []string{inboxFile, secretsFile, exportsFile, journalFile, claimFile} {
+	for _, name := range []string{inboxFile, secretsFile, exportsFile, terminalFile, journalFile, claimFile} {
 		if err := os.Remove(d.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
