@@ -23,6 +23,7 @@ func (r routes) table() []route {
 	return slices.Concat(
 		r.jobRoutes(),
 		r.farmRoutes(),
+		r.secretRoutes(),
 		r.serverRoutes(),
 	)
 }

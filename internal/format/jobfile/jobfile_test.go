@@ -86,7 +86,7 @@ func TestFileWithFlagsOverIt(t *testing.T) {
 func TestEveryKeyMeansWhatItsFlagMeans(t *testing.T) {
 	values := map[string]string{
 		"NAME": "n", "QUEUE": "q", "FLEET": "f", "N": "3", "CAUSES": "lost", "JOB": "1,2", "DURATION": "1h 30m", "SPEC": "H100:8",
-		"SIZE": "16.GB", "SIGNAL": "2", "NAME[=VALUE]": "TOKEN", "NAME=VALUES": "k=1..3", "PATH": "c", "SCRIPT": "true",
+		"SIZE": "16.GB", "SIGNAL": "2", "NAME[=VALUE]": "TOKEN", "[VARIABLE=]NAME": "A=B", "NAME=VALUES": "k=1..3", "PATH": "c", "SCRIPT": "true",
 		"PACKAGES": "numpy>=2 scipy", "CHANNELS": "bioconda", "IMAGE": "other:1", "ENGINE": "podman", "": "true", "LEVEL": "99%",
 		"FILE": "p.yaml", "NAMES": "a,b", "NAME=VALUE": "k=v", "USD": "2.5", "CONFIG": "soup.yaml", "TIME": "2100-01-01 08:00", "REGIONS": "eu,us", "VERSION": "12.8..",
 	}
