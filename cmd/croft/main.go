@@ -6,6 +6,7 @@ import (
 
 	"github.com/croft/croft/internal/backend/remote"
 	"github.com/croft/croft/internal/cli"
+	"github.com/croft/croft/internal/deputy"
 	"github.com/croft/croft/internal/runner"
 	"github.com/croft/croft/internal/server"
 )
@@ -16,6 +17,9 @@ func main() {
 	}
 	if len(os.Args) > 1 && os.Args[1] == remote.Command {
 		os.Exit(server.Agent(os.Args[2:]))
+	}
+	if len(os.Args) == 2 && os.Args[1] == deputy.Command {
+		os.Exit(server.Deputy())
 	}
 	os.Exit(cli.Main(os.Args[1:]))
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/croft/croft/internal/control"
+	"github.com/croft/croft/internal/deputy"
 )
 
 // Config is what the routes work with.
@@ -16,6 +17,8 @@ type Config struct {
 	// Shared lets other accounts use the socket. Those in AdminGroup are admins.
 	Shared     bool
 	AdminGroup string
+	// Deputies act as the jobs' owners.
+	Deputies *deputy.Pool
 }
 
 // table is every route.

@@ -112,6 +112,8 @@ type Launch struct {
 	Confined bool
 	// Rental is set for a machine that ends at a deadline.
 	Rental *spool.Rental
+	// Handover is set by a Preparer.
+	Handover *Handover `json:",omitempty"`
 }
 
 // Report is news of an allocation.

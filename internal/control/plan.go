@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/plan"
 	"github.com/croft/croft/internal/core/refuse"
@@ -37,7 +38,7 @@ type Plan struct {
 // Plan compares the ways to run a job, and changes nothing. Unless it is thorough it asks no
 // provider about a job that would start at once with no budget of its own, and leaves the price table out.
 func (c *Controller) Plan(ctx context.Context, sub Submission, thorough bool) (Plan, error) {
-	spec := &sub.Spec
+	ctx, spec := backend.For(ctx, sub.Owner), &sub.Spec
 	if err := spec.Validate(); err != nil {
 		return Plan{}, refuse.Wrap(err)
 	}

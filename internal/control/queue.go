@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/refuse"
@@ -70,7 +71,7 @@ func (c *Controller) revise(ctx context.Context, id job.ID, change job.Change) (
 	if err := spec.Validate(); err != nil {
 		return r, refuse.Wrap(err)
 	}
-	if r.admission, err = c.prepare(ctx, spec, false); err != nil {
+	if r.admission, err = c.prepare(backend.For(ctx, j.Owner), spec, false); err != nil {
 		return r, err
 	}
 	spec.Context = job.Context{}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/ledger"
 	"github.com/croft/croft/internal/core/refuse"
@@ -51,6 +52,7 @@ func (c *Controller) accept(ctx context.Context, sub *Submission) (admission, er
 	if err := c.resolveAfter(sub); err != nil {
 		return admission{}, err
 	}
+	ctx = backend.For(ctx, sub.Owner)
 	admitted, err := c.prepare(ctx, &sub.Spec, sub.CanTravel)
 	if err != nil {
 		return admitted, err

@@ -18,6 +18,8 @@ import (
 // longestSocket is the shortest limit on a socket's path among the systems that croft runs on.
 const longestSocket = 103
 
+const socketFile = "croft.sock"
+
 // Home is an existing state folder.
 type Home struct {
 	Dir string
@@ -25,6 +27,8 @@ type Home struct {
 	Network bool
 	// Socket is where the server listens. It is in the folder, unless that is remote or its path too long.
 	Socket string
+	// Guest is set for root's shared home as another account sees it. Only Socket is then of use.
+	Guest bool
 }
 
 // Path returns the folder that the environment names, which need not exist.
@@ -60,10 +64,12 @@ func Open(dir string) (h Home, err error) {
 		return h, err
 	}
 	info, err := ownFolder(h.Dir)
-	if err != nil {
+	if err != nil && sharedByRoot(h.Dir) {
+		return Home{Dir: h.Dir, Socket: filepath.Join(h.Dir, socketFile), Guest: true}, nil
+	} else if err != nil {
 		return h, fmt.Errorf("%w; set CROFT_HOME to a folder of your own", err)
 	}
-	h.Network, h.Socket = onNetwork(h.Dir), filepath.Join(h.Dir, "croft.sock")
+	h.Network, h.Socket = onNetwork(h.Dir), filepath.Join(h.Dir, socketFile)
 	if !h.Network && len(h.Socket) <= longestSocket {
 		return h, nil
 	}

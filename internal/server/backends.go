@@ -18,8 +18,8 @@ import (
 )
 
 // openBackends returns the backends by their names in farm.yaml. None reaches out until it is used.
-func openBackends(h home.Home, mode proctree.Mode) (backends map[string]backend.Backend, closeAll func()) {
-	local := host.NewLocal(host.Config{Dir: h.Dir, Site: proctree.Detect(mode)})
+func openBackends(h home.Home, site proctree.Site) (backends map[string]backend.Backend, closeAll func()) {
+	local := host.NewLocal(host.Config{Dir: h.Dir, Site: site})
 	logins := ssh.NewLogins(h)
 	clusters := kubernetes.NewBackend(h)
 	batch := slurm.NewBackend(h, logins, os.Environ())

@@ -18,6 +18,7 @@ import (
 	"github.com/croft/croft/internal/api"
 	"github.com/croft/croft/internal/control"
 	"github.com/croft/croft/internal/core/refuse"
+	"github.com/croft/croft/internal/deputy"
 	"github.com/croft/croft/internal/home"
 	"github.com/croft/croft/internal/runner/proctree"
 	"github.com/croft/croft/internal/store"
@@ -43,11 +44,17 @@ type Options struct {
 	TakeOver bool
 	// Ready is called once the server accepts connections.
 	Ready func()
+	// Sharing serves every account, from now on. If it is nil, Serve sets it for a home that was shared before.
+	Sharing *home.Sharing
 }
 
 // Serve runs the server until ctx ends or it is told to shut down. Running tasks are left alone.
 func Serve(ctx context.Context, h home.Home, opts Options) (err error) {
+	if h.Guest {
+		return refuse.Errorf("%s is the home of a shared server, which only root can start", h.Dir)
+	}
 	syscall.Umask(0o077)
+	keepDescriptors()
 	lock, err := lockHome(ctx, h)
 	if err != nil {
 		return err
@@ -68,19 +75,25 @@ func Serve(ctx context.Context, h home.Home, opts Options) (err error) {
 	if err := h.ClaimHost(hostname, opts.TakeOver); err != nil {
 		return err
 	}
+	if opts.Sharing, err = share(h, opts.Sharing); err != nil {
+		return err
+	}
 	db, err := store.Open(ctx, h.Database(), h.Network)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, closeHome(h, db)) }()
 
-	backends, closeBackends := openBackends(h, mode)
+	site := proctree.Detect(mode)
+	backends, closeBackends := openBackends(h, site)
 	defer closeBackends()
 	renting, err := openRenting(h, db, backends, opts.Log)
 	if err != nil {
 		return err
 	}
 	defer renting.machines.Close()
+	deputies, backends := openDeputies(h, backends, site, opts.Log)
+	defer deputies.Close()
 	controller, err := control.StartRenting(db, backends, renting.loop, opts.Log)
 	if err != nil {
 		return err
@@ -89,12 +102,12 @@ func Serve(ctx context.Context, h home.Home, opts Options) (err error) {
 	defer renting.run(ctx, controller)()
 	ctx, stop := context.WithCancel(ctx)
 	var chores sync.WaitGroup
-	chores.Go(func() { keepFreeing(ctx, h.Dir, db, controller, opts.Log) })
+	chores.Go(func() { keepFreeing(ctx, h, deputies, db, controller, opts.Log) })
 	chores.Go(func() { keepBudgeting(ctx, controller, opts.Log) })
 	defer chores.Wait()
 	defer stop()
 	self := api.Server{PID: os.Getpid(), Version: Version(), Build: Build(), Host: hostname, Home: h.Dir, StartedAt: time.Now()}
-	return answer(ctx, h, controller, self, opts)
+	return answer(ctx, h, controller, deputies, self, opts)
 }
 
 func lockHome(ctx context.Context, h home.Home) (*home.Lock, error) {
@@ -120,10 +133,14 @@ func closeHome(h home.Home, db *store.Store) error {
 	return h.ReleaseHost()
 }
 
-func answer(ctx context.Context, h home.Home, controller *control.Controller, self api.Server, opts Options) error {
+func answer(ctx context.Context, h home.Home, controller *control.Controller, deputies *deputy.Pool, self api.Server, opts Options) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	server := api.NewServer(api.Config{Controller: controller, Self: self, Shutdown: stop})
+	config := api.Config{Controller: controller, Self: self, Shutdown: stop, Deputies: deputies}
+	if opts.Sharing != nil {
+		config.Shared, config.AdminGroup = true, opts.Sharing.AdminGroup
+	}
+	server := api.NewServer(config)
 	server.BaseContext = func(net.Listener) context.Context { return ctx }
 	server.ErrorLog = slog.NewLogLogger(opts.Log.Handler(), slog.LevelWarn)
 	defer drain(server)
@@ -131,8 +148,11 @@ func answer(ctx context.Context, h home.Home, controller *control.Controller, se
 	if err != nil {
 		return err
 	}
-	if err := listen(server, h); err != nil {
-		return err
+	paths, mode := sockets(h, opts.Sharing)
+	for _, path := range paths {
+		if err := listen(server, path, mode); err != nil {
+			return err
+		}
 	}
 	opts.Log.Info("serving", "home", h.Dir, "pid", self.PID, "version", self.Version)
 	opts.Ready()
@@ -143,7 +163,10 @@ func answer(ctx context.Context, h home.Home, controller *control.Controller, se
 		select {
 		case <-ctx.Done():
 			opts.Log.Info("shutting down; running tasks carry on")
-			return ignoreMissing(os.Remove(h.Socket))
+			for _, path := range paths {
+				err = errors.Join(err, ignoreMissing(os.Remove(path)))
+			}
+			return err
 		case <-controller.Done():
 			return nil // Stop says why
 		case <-check.C:
@@ -151,25 +174,27 @@ func answer(ctx context.Context, h home.Home, controller *control.Controller, se
 		if now, err := os.Stat(h.Database()); errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(database, now) {
 			return fmt.Errorf("%s was removed", h.Database())
 		}
-		if _, err := os.Stat(h.Socket); errors.Is(err, fs.ErrNotExist) {
-			if err := listen(server, h); err != nil {
-				return err
+		for _, path := range paths {
+			if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+				if err := listen(server, path, mode); err != nil {
+					return err
+				}
 			}
 		}
 	}
 }
 
-func listen(server *http.Server, h home.Home) error {
-	if err := ignoreMissing(os.Remove(h.Socket)); err != nil {
+func listen(server *http.Server, path string, mode fs.FileMode) error {
+	if err := ignoreMissing(os.Remove(path)); err != nil {
 		return err
 	}
-	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: h.Socket, Net: "unix"})
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: path, Net: "unix"})
 	if err != nil {
 		return err
 	}
 	listener.SetUnlinkOnClose(false)
 	go server.Serve(listener) //nolint:errcheck // it ends only by drain
-	return os.Chmod(h.Socket, 0o600)
+	return os.Chmod(path, mode)
 }
 
 func drain(server *http.Server) {

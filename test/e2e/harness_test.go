@@ -71,6 +71,8 @@ type user struct {
 	env       []string
 	// last, if set, is the last step of tidying up.
 	last func()
+	// as is set for one who is not the account that runs the tests.
+	as *unixAccount
 }
 
 // newUser has a farm with no cards, unless a fleet's settings are given.
@@ -143,6 +145,7 @@ func (u *user) start(args ...string) *running {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*patience)
 	r := &running{Cmd: exec.CommandContext(ctx, binary, args...), cancel: cancel}
 	r.Dir, r.Env, r.Stdout, r.Stderr = u.dir, u.env, &r.out, &r.err
+	r.SysProcAttr = u.as.attributes()
 	u.must(r.Start())
 	return r
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -27,8 +28,13 @@ func runnerBinary(dir string) string {
 	return path
 }
 
+// copying keeps two callers from writing one copy.
+var copying sync.Mutex
+
 // CopyProgram returns a copy of the running program that can be run, in a folder of dir for this build.
 func CopyProgram(dir string) (string, error) {
+	copying.Lock()
+	defer copying.Unlock()
 	source := selfLink
 	info, err := os.Stat(source)
 	if err != nil {

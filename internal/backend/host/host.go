@@ -35,6 +35,9 @@ type Config struct {
 	// Site is where runners may make cgroups.
 	Site   proctree.Site
 	Prober device.Prober
+	// Deputy is the runner's binary, and is set where this backend runs one account's
+	// allocations for root's, which names them and prepares their cards.
+	Deputy string
 }
 
 // Local runs allocations on this machine, as the user that the server runs as.
@@ -55,7 +58,12 @@ var _ backend.Backend = (*Local)(nil)
 
 // NewLocal returns the backend. Its runners are copies of the running program.
 func NewLocal(cfg Config) *Local {
-	return &Local{Config: cfg, links: map[string]*link{}, binary: sync.OnceValue(func() string { return runnerBinary(filepath.Join(cfg.Dir, "bin")) })}
+	return &Local{Config: cfg, links: map[string]*link{}, binary: sync.OnceValue(func() string {
+		if cfg.Deputy != "" {
+			return cfg.Deputy
+		}
+		return runnerBinary(filepath.Join(cfg.Dir, "bin"))
+	})}
 }
 
 const handleVersion = 1
@@ -76,13 +84,16 @@ type handle struct {
 	Site proctree.Site `json:"site"`
 }
 
-func handleOf(ref backend.Ref) (handle, error) {
+func (l *Local) handleOf(ref backend.Ref) (handle, error) {
 	var h handle
 	if err := json.Unmarshal(ref.Handle, &h); err != nil {
 		return h, fmt.Errorf("reading the handle of allocation %d: %w", ref.ID, err)
 	}
 	if h.Version > handleVersion {
 		return h, fmt.Errorf("allocation %d was started by a newer croft; upgrade this one", ref.ID)
+	}
+	if l.Deputy != "" {
+		h.Site = h.Site.Of(int(ref.Owner))
 	}
 	return h, nil
 }

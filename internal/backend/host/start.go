@@ -2,15 +2,12 @@ package host
 
 import (
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/core/gpu"
 	"github.com/croft/croft/internal/core/lease"
-	"github.com/croft/croft/internal/device"
 	"github.com/croft/croft/internal/runner/proctree"
 	"github.com/croft/croft/internal/runner/spool"
 )
@@ -37,7 +34,7 @@ func (l *Local) link(ref backend.Ref) (*link, *child) {
 // Start implements backend.Backend. If a crash hid an earlier start, two
 // runners race for the spool's claim, and the loser exits.
 func (l *Local) Start(ctx context.Context, launch backend.Launch) error {
-	h, err := handleOf(launch.Ref)
+	h, err := l.handleOf(launch.Ref)
 	if err != nil || h.Boot != proctree.BootID() {
 		return err
 	}
@@ -53,17 +50,19 @@ func (l *Local) Start(ctx context.Context, launch backend.Launch) error {
 			return err
 		}
 	}
-	cards, err := l.handOver(ctx, launch.Placement)
-	if errors.Is(err, device.ErrPermanent) || errors.Is(err, device.ErrInUse) {
-		_, err = dir.Claim(abandoned + err.Error())
-		return err
-	} else if err != nil {
+	if launch.Handover == nil {
+		if launch, err = l.Prepare(ctx, launch); err != nil {
+			return err
+		}
+	}
+	if failure := launch.Handover.Failure; failure != "" {
+		_, err = dir.Claim(abandoned + failure)
 		return err
 	}
 	if link.inbox, err = dir.OpenInbox(); err != nil {
 		return err
 	}
-	if err := link.inbox.Write(l.spoolSpec(launch, h, cards), launch.Orders); err != nil {
+	if err := link.inbox.Write(l.spoolSpec(launch, h), launch.Orders); err != nil {
 		return err
 	}
 	running, err = l.assign(dir)
@@ -73,7 +72,7 @@ func (l *Local) Start(ctx context.Context, launch backend.Launch) error {
 	return err
 }
 
-func (l *Local) spoolSpec(launch backend.Launch, h handle, cards []gpu.Card) *spool.Spec {
+func (l *Local) spoolSpec(launch backend.Launch, h handle) *spool.Spec {
 	spec := &spool.Spec{
 		Version: spool.Version, Job: launch.Job, Step: launch.Spec.Steps[launch.Step],
 		FirstTask: launch.Spec.FirstTask(launch.Step), Tasks: launch.Spec.Tasks(),
@@ -86,10 +85,7 @@ func (l *Local) spoolSpec(launch backend.Launch, h handle, cards []gpu.Card) *sp
 	if spec.Site.Confined = launch.Confined; launch.Confined {
 		return spec
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	hasNVIDIA := slices.ContainsFunc(l.cards.Cards, func(c gpu.Status) bool { return c.Vendor == gpu.NVIDIA })
-	spec.Set, spec.Unset = gpu.Visible(cards, hasNVIDIA)
+	spec.Set, spec.Unset = gpu.Visible(launch.Handover.Cards, launch.Handover.HasNVIDIA)
 	return spec
 }
 

@@ -19,6 +19,8 @@ import (
 const (
 	// mostEvents bounds one report, and so the server's memory.
 	mostEvents = 4096
+	// mostFromDeputy keeps a report within what the server takes from one.
+	mostFromDeputy = 128
 	// An adopted runner has no bell. Its journal is polled, less often while it is quiet.
 	firstPoll = 10 * time.Millisecond
 	lastPoll  = 250 * time.Millisecond
@@ -32,7 +34,7 @@ const (
 
 // Watch implements backend.Backend.
 func (l *Local) Watch(ctx context.Context, ref backend.Ref, cursor int64) (backend.Report, error) {
-	h, err := handleOf(ref)
+	h, err := l.handleOf(ref)
 	if err != nil {
 		return backend.Report{}, err
 	}
@@ -60,12 +62,16 @@ func (l *Local) look(ctx context.Context, dir spool.Dir, h handle, c *child, cur
 	if err != nil {
 		return backend.Report{}, err
 	}
-	events, next, err := dir.ReadJournal(cursor, mostEvents)
+	most := mostEvents
+	if l.Deputy != "" {
+		most = mostFromDeputy
+	}
+	events, next, err := dir.ReadJournal(cursor, most)
 	damaged := errors.Is(err, spool.ErrDamaged)
 	if err != nil && !damaged {
 		return backend.Report{}, err
 	}
-	report := backend.Report{Events: events, Cursor: next, More: len(events) == mostEvents}
+	report := backend.Report{Events: events, Cursor: next, More: len(events) == most}
 	if alive || report.More || len(events) > 0 && events[len(events)-1].Exit != nil {
 		return report, nil
 	}

@@ -1,0 +1,39 @@
+package server
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/croft/croft/internal/backend"
+	"github.com/croft/croft/internal/backend/host"
+	"github.com/croft/croft/internal/core/farm"
+	"github.com/croft/croft/internal/deputy"
+	"github.com/croft/croft/internal/home"
+	"github.com/croft/croft/internal/runner/proctree"
+)
+
+// Deputy is the life of a deputy, and returns its exit status.
+func Deputy() int {
+	if err := deputy.Main(deputyBackends, errands()...); err != nil {
+		fmt.Fprintln(os.Stderr, "croft deputy:", err)
+		return 1
+	}
+	return 0
+}
+
+// deputyBackends are those that run other accounts' jobs. The rest refuse them.
+func deputyBackends(h home.Home, setup deputy.Setup) (backends map[string]backend.Backend, closeAll func()) {
+	local := host.NewLocal(host.Config{Dir: h.Dir, Deputy: setup.Program})
+	return map[string]backend.Backend{farm.Local: local}, local.Close
+}
+
+// openDeputies returns the pool, and backends that make each call as the job's owner. None starts until it is needed.
+func openDeputies(h home.Home, own map[string]backend.Backend, site proctree.Site, log *slog.Logger) (*deputy.Pool, map[string]backend.Backend) {
+	pool := deputy.NewPool(&deputy.Desk{Home: h, Backends: own}, deputy.Config{Site: site, Log: log})
+	byOwner := make(map[string]backend.Backend, len(own))
+	for name := range own {
+		byOwner[name] = pool.Backend(name)
+	}
+	return pool, byOwner
+}

@@ -1,0 +1,10 @@
+package server
+
+import "github.com/croft/croft/internal/deputy"
+
+// errands are what a deputy does for its owner, besides being their backends.
+func errands() []deputy.Errand {
+	return []deputy.Errand{
+		freeFiles,
+	}
+}
