@@ -187,4 +187,6 @@ type User struct {
 	Account string
 	// Key is that of the allocation it belongs to, if any.
 	Key string
+	// Claimant is the account that says so, unless that is the backend's own. Anyone can claim any key.
+	Claimant *ledger.Owner `json:",omitempty"`
 }

@@ -27,6 +27,12 @@ type Preparer interface {
 	Prepare(ctx context.Context, launch Launch) (Launch, error)
 }
 
+// Evictor is a backend on the server's own machine, where an allocation can be ended without its owner's help.
+type Evictor interface {
+	// Evict kills those of an allocation's processes that are its owner's, and returns nil once they are gone.
+	Evict(ctx context.Context, ref Ref) error
+}
+
 // Handover is an allocation's cards, made ready for it.
 type Handover struct {
 	Cards []gpu.Card

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"sync"
 
 	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/core/farm"
@@ -40,8 +41,12 @@ func (c *Controller) Cancel(ctx context.Context, id job.ID, tasks []int, kill bo
 
 // Retry queues a job's unsuccessful tasks again, and returns their number.
 func (c *Controller) Retry(ctx context.Context, id job.ID, change job.Change) (tasks int, err error) {
-	c.removal.RLock()
-	defer c.removal.RUnlock()
+	removal, err := c.removalOf(id)
+	if err != nil {
+		return 0, err
+	}
+	removal.RLock()
+	defer removal.RUnlock()
 	revised, err := c.revise(ctx, id, change)
 	if err != nil {
 		return 0, err
@@ -90,11 +95,26 @@ func (s *state) retry(id job.ID, revised revision) (int, error) {
 	return tasks, nil
 }
 
+// removalOf returns the lock that keeps a retry from reviving a job whose files are being deleted.
+// Each owner has their own, since they can make a removal take as long as they like.
+func (c *Controller) removalOf(id job.ID) (*sync.RWMutex, error) {
+	summary, err := c.store.Summary(id)
+	if err != nil {
+		return nil, orNotFound(err, id)
+	}
+	lock, _ := c.removals.LoadOrStore(summary.Owner, new(sync.RWMutex))
+	return lock.(*sync.RWMutex), nil
+}
+
 // Remove deletes a finished job, with its logs and the checkpoint folders that croft chose.
 // The files go first, so that a crash leaves nothing that no job refers to.
 func (c *Controller) Remove(ctx context.Context, id job.ID) error {
-	c.removal.Lock()
-	defer c.removal.Unlock()
+	removal, err := c.removalOf(id)
+	if err != nil {
+		return err
+	}
+	removal.Lock()
+	defer removal.Unlock()
 	summary, err := c.store.Summary(id)
 	if err != nil {
 		return orNotFound(err, id)

@@ -40,8 +40,8 @@ type Controller struct {
 	calls    chan call
 	watchers watchers
 	applied  chan struct{}
-	// removal keeps a retry from reviving a job whose files are being deleted.
-	removal sync.RWMutex
+	// removals has a lock for each owner: see removalOf.
+	removals sync.Map
 	// moving lets one rebalancing go on at a time.
 	moving sync.Mutex
 

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -32,9 +33,10 @@ func (s *state) observe(h *held, report backend.Report) (closed bool) {
 			s.close(h, nil, event.Exit.At)
 			return true
 		}
-		attempt, err := h.job.Record(h.Allocation, event)
-		if err != nil {
-			s.log.Warn("ignoring a journal record", "job", h.Job, "error", err)
+		attempt, err := h.record(event)
+		if err != nil && !h.doubted {
+			h.doubted = true
+			s.log.Warn("ignoring a journal record, and any more like it", "job", h.Job, "error", err)
 		} else if attempt != nil {
 			s.changes.Attempts = append(s.changes.Attempts, *attempt)
 		}
@@ -43,6 +45,16 @@ func (s *state) observe(h *held, report backend.Report) (closed bool) {
 		s.close(h, report.Death, s.now)
 	}
 	return report.Death != nil
+}
+
+// mostRunning bounds what a forged journal can have the server keep. A runner runs one task at a time.
+const mostRunning = 16
+
+func (h *held) record(event lease.Event) (*ledger.Attempt, error) {
+	if event.Start != nil && h.Step != ledger.WholeJob && len(h.Running) >= mostRunning {
+		return nil, fmt.Errorf("allocation %d started task %d with %d still running", h.ID, event.Start.Task, len(h.Running))
+	}
+	return h.job.Record(h.Allocation, event)
 }
 
 // announce tells a job's followers of progress. That decides nothing, and the

@@ -102,8 +102,11 @@ func (s *state) occupancy(f *fleet, worker string, card backend.Card) Occupancy 
 // sortUsers gives a card's processes to their holders or counts them as outsiders, and returns the memory of its desktop.
 func (s *state) sortUsers(o *Occupancy, card backend.Card, outdated bool) (desktop unit.Bytes) {
 	for _, user := range card.Users {
-		holder := slices.IndexFunc(o.Holders, func(h Holder) bool { return h.key == user.Key })
 		task := slices.IndexFunc(s.held, func(h *held) bool { return h.Key == user.Key })
+		if task >= 0 && user.Claimant != nil && (*user.Claimant != s.held[task].Owner || s.held[task].Distance != ledger.Near) {
+			task, user.Key = -1, "" // it has copied the label of someone else's task
+		}
+		holder := slices.IndexFunc(o.Holders, func(h Holder) bool { return h.key == user.Key })
 		unseen := user.Account == ""
 		switch {
 		case holder >= 0 && user.Memory != nil:

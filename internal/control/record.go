@@ -6,6 +6,7 @@ import (
 	"github.com/croft/croft/internal/core/ledger"
 	"github.com/croft/croft/internal/core/measure"
 	"github.com/croft/croft/internal/sizing"
+	"os"
 )
 
 // timedTasks is how many of a sweep's successes are timed.
@@ -81,9 +82,10 @@ func timingOf(spec *job.Spec, attempts []Attempt) measure.Timing {
 }
 
 // learn has a job that has just been recorded as a success correct later estimates. That is done
-// before anyone hears of its end, so that the next estimate has it.
+// before anyone hears of its end, so that the next estimate has it. Only the home's own account reads
+// the corrections, so only its jobs make them.
 func (s *state) learn(j *ledger.Job) {
-	if j.State != job.Succeeded || j.Spec.Basis.Trainer == "" {
+	if j.State != job.Succeeded || j.Spec.Basis.Trainer == "" || int(j.Owner) != os.Geteuid() {
 		return
 	}
 	r, err := s.timings(j)

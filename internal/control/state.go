@@ -84,6 +84,8 @@ type held struct {
 	announced time.Time
 	// arrived is set once a task that was moved off it has its new allocation.
 	arrived bool
+	// doubted is set once a record of its journal has been ignored.
+	doubted bool
 }
 
 func (c *Controller) load(ctx context.Context) (*state, error) {

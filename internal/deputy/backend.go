@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -25,8 +27,10 @@ type Backend struct {
 	pool *Pool
 	name string
 	own  backend.Backend
-	// refused has, by key, why an allocation was not started.
-	refused sync.Map
+
+	mu sync.Mutex
+	// charges are by key.
+	charges map[string]*charge
 }
 
 var _ interface {
@@ -39,7 +43,7 @@ var _ interface {
 
 // Backend returns the backend that has a name at every desk.
 func (p *Pool) Backend(name string) *Backend {
-	return &Backend{pool: p, name: name, own: p.own.Backends[name]}
+	return &Backend{pool: p, name: name, own: p.own.Backends[name], charges: map[string]*charge{}}
 }
 
 func ask[In, Out any](ctx context.Context, b *Backend, call Call[to[In], Out], owner ledger.Owner, in In) (Out, error) {
@@ -76,12 +80,19 @@ func (b *Backend) Admit(ctx context.Context, fleet farm.Fleet, spec *job.Spec) e
 
 // Start implements backend.Backend. Watch reports the end of an allocation whose owner may start nothing.
 func (b *Backend) Start(ctx context.Context, launch backend.Launch) error {
+	if _, near := b.own.(backend.Evictor); near && b.pool.Shared {
+		launch.Spec.Context.Inherited = leadingTo(b.pool.own.Home.Dir, launch.Spec.Context.Inherited)
+	}
 	if b.pool.IsOwn(launch.Owner) {
 		return b.own.Start(ctx, launch)
 	}
+	b.chargeOf(launch.Key).ordered(launch.Orders, b.pool.Patience/2)
 	err := b.pool.Barred(ctx, launch.Owner)
 	if refuse.Is(err) {
-		b.refused.Store(launch.Key, err.Error())
+		c := b.chargeOf(launch.Key)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.refused = err.Error()
 		return nil
 	}
 	if preparer, ok := b.own.(backend.Preparer); ok && err == nil {
@@ -93,19 +104,23 @@ func (b *Backend) Start(ctx context.Context, launch backend.Launch) error {
 	return err
 }
 
-// Send implements backend.Backend.
-func (b *Backend) Send(ctx context.Context, ref backend.Ref, orders []lease.Order) error {
-	_, err := ask(ctx, b, sendCall(), ref.Owner, sendRequest{ref, orders})
-	return err
+// leadingTo has a task that calls croft find this server, unless its submitter's variables name one.
+func leadingTo(home string, inherited []job.Text) []job.Text {
+	for _, entry := range inherited {
+		if name, value, _ := strings.Cut(string(entry), "="); value != "" && (name == "CROFT_SERVER" || name == "CROFT_HOME" && filepath.IsAbs(value)) {
+			return inherited
+		}
+	}
+	return append([]job.Text{job.Text("CROFT_HOME=" + home)}, inherited...) // of two, a runner takes the first
 }
 
-// Watch implements backend.Backend.
-func (b *Backend) Watch(ctx context.Context, ref backend.Ref, cursor int64) (backend.Report, error) {
-	report, err := ask(ctx, b, watchCall(), ref.Owner, watchRequest{ref, cursor})
-	if why, refused := b.refused.Load(ref.Key); refused && report.Death != nil && report.Cursor == 0 {
-		report.Death = &ledger.Death{Message: why.(string), Final: true}
+// Send implements backend.Backend.
+func (b *Backend) Send(ctx context.Context, ref backend.Ref, orders []lease.Order) error {
+	if !b.pool.IsOwn(ref.Owner) {
+		b.chargeOf(ref.Key).ordered(orders, b.pool.Patience/2)
 	}
-	return report, err
+	_, err := ask(ctx, b, sendCall(), ref.Owner, sendRequest{ref, orders})
+	return err
 }
 
 // Logs implements backend.Backend.
@@ -132,7 +147,7 @@ func (b *Backend) Logs(ctx context.Context, ref backend.Ref, r backend.LogRange,
 
 // Release implements backend.Backend.
 func (b *Backend) Release(ctx context.Context, ref backend.Ref) error {
-	b.refused.Delete(ref.Key)
+	b.forget(ref.Key)
 	_, err := ask(ctx, b, releaseCall(), ref.Owner, ref)
 	return err
 }

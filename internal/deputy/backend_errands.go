@@ -57,7 +57,7 @@ type removeRequest struct {
 }
 
 func backendErrands() []Errand {
-	return []Errand{surveyCall(), admitCall(), startCall(), sendCall(), watchCall(), logsStream(), releaseCall(), removeCall(), previewCall(), foreseeCall(), examineCall(), terminalCall()}
+	return []Errand{surveyCall(), admitCall(), startCall(), sendCall(), watchCall(), logsStream(), releaseCall(), removeCall(), previewCall(), foreseeCall(), examineCall(), terminalCall(), evictCall()}
 }
 
 // Whether a call is made for an account that is locked or deleted.
@@ -135,6 +135,15 @@ func logsStream() Stream[to[logsRequest]] {
 func releaseCall() Call[to[backend.Ref], none] {
 	return backendCall("release", always, func(ctx context.Context, _ *Desk, b backend.Backend, in backend.Ref) (none, error) {
 		return none{}, b.Release(ctx, in)
+	})
+}
+
+func evictCall() Call[to[backend.Ref], none] {
+	return backendCall("evict", always, func(ctx context.Context, _ *Desk, b backend.Backend, in backend.Ref) (none, error) {
+		if evictor, ok := b.(backend.Evictor); ok {
+			return none{}, evictor.Evict(ctx, in)
+		}
+		return none{}, nil
 	})
 }
 

@@ -3,8 +3,11 @@ package deputy
 import (
 	"cmp"
 	"context"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/croft/croft/internal/account"
@@ -44,7 +47,18 @@ func (l login) same(other login) bool {
 	return l.Account == other.Account && slices.Equal(l.groups, other.groups)
 }
 
-// environ has nothing of the server's own.
+// environ has none of the server's variables.
 func (l login) environ() []string {
-	return []string{"HOME=" + l.Home, "USER=" + l.Name, "LOGNAME=" + l.Name, "SHELL=" + cmp.Or(l.Shell, "/bin/sh"), "PATH=" + loginPath}
+	return []string{"HOME=" + l.Home, "USER=" + l.Name, "LOGNAME=" + l.Name, "SHELL=" + cmp.Or(l.Shell, "/bin/sh"), "PATH=" + searchPath()}
+}
+
+// searchPath is a login's, and wherever else the server finds the tools with which runners watch their cards.
+func searchPath() string {
+	dirs := filepath.SplitList(loginPath)
+	for _, tool := range []string{"nvidia-smi", "amd-smi", "rocm-smi"} {
+		if path, err := exec.LookPath(tool); err == nil && !slices.Contains(dirs, filepath.Dir(path)) {
+			dirs = slices.Insert(dirs, 0, filepath.Dir(path))
+		}
+	}
+	return strings.Join(dirs, ":")
 }

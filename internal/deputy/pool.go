@@ -32,6 +32,8 @@ type Config struct {
 	// Site is the server's, of which each deputy is given a part.
 	Site proctree.Site
 	Log  *slog.Logger
+	// Shared says that every account can reach the server through its home.
+	Shared bool
 	// Idle is how long a deputy with no errand is kept, and Patience how long one may be silent before it is replaced. Both have defaults.
 	Idle, Patience time.Duration
 }

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/refuse"
 )
 
@@ -92,12 +93,17 @@ func (r reply[T]) err() error {
 	return err
 }
 
-// clip shortens a deputy's text, and lets go of the rest.
+// clip shortens a deputy's text, and takes out what would steer the terminal of whoever reads it.
 func clip(text string, longest int) string {
-	if len(text) <= longest {
-		return text
+	if len(text) > longest {
+		text = strings.ToValidUTF8(text[:longest], "") + "…"
 	}
-	return strings.ToValidUTF8(text[:longest], "") + "…"
+	return strings.Map(func(r rune) rune {
+		if r != '\n' && job.Control(r) {
+			return ' '
+		}
+		return r
+	}, text)
 }
 
 // socketPair returns a connection and the file of its other end.

@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -132,7 +133,7 @@ func (w *cardWatch) latest() (memory unit.Bytes, utilization *int, ok bool) {
 func (w *cardWatch) ownMemory(card gpu.Status) *unit.Bytes {
 	var total *unit.Bytes
 	for _, p := range card.Processes {
-		if mark, ok := proctree.MarkOf(p.PID); ok && mark == w.mark && p.Memory != nil {
+		if mark, uid, ok := proctree.Claim(p.PID); ok && mark == w.mark && uid == os.Getuid() && p.Memory != nil {
 			if total == nil {
 				total = new(unit.Bytes)
 			}

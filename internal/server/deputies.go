@@ -30,7 +30,8 @@ func deputyBackends(h home.Home, setup deputy.Setup) (backends map[string]backen
 
 // openDeputies returns the pool, and backends that make each call as the job's owner. None starts until it is needed.
 func openDeputies(h home.Home, own map[string]backend.Backend, site proctree.Site, log *slog.Logger) (*deputy.Pool, map[string]backend.Backend) {
-	pool := deputy.NewPool(&deputy.Desk{Home: h, Backends: own}, deputy.Config{Site: site, Log: log})
+	sharing, _ := h.Sharing() // the server has just written it
+	pool := deputy.NewPool(&deputy.Desk{Home: h, Backends: own}, deputy.Config{Site: site, Log: log, Shared: sharing != nil})
 	byOwner := make(map[string]backend.Backend, len(own))
 	for name := range own {
 		byOwner[name] = pool.Backend(name)

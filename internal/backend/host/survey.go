@@ -17,6 +17,7 @@ import (
 	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/gpu"
+	"github.com/croft/croft/internal/core/ledger"
 	"github.com/croft/croft/internal/core/unit"
 	"github.com/croft/croft/internal/device"
 	"github.com/croft/croft/internal/runner/proctree"
@@ -114,8 +115,10 @@ func withUsers(status gpu.Status) backend.Card {
 		if user.Name = cmp.Or(command, user.Name); user.Name != "" {
 			user.Name = filepath.Base(user.Name)
 		}
-		if mark, ok := proctree.MarkOf(process.PID); ok {
-			user.Key = mark.String()
+		if mark, uid, ok := proctree.Claim(process.PID); ok {
+			if user.Key = mark.String(); uid != os.Getuid() {
+				user.Claimant = new(ledger.Owner(uid))
+			}
 		}
 		card.Users = append(card.Users, user)
 	}

@@ -44,13 +44,21 @@ func (m Mark) cgroupName() string { return cgroupPrefix + m.String() }
 // and then by its ancestors. A process can claim any mark that it has seen, so
 // the answer is for accounting and must not grant rights.
 func MarkOf(pid int) (Mark, bool) {
+	m, _, ok := Claim(pid)
+	return m, ok
+}
+
+// Claim is MarkOf, and also says whose word that is: the user of the eldest
+// process in the line that has the mark. Believe only the allocation's owner.
+func Claim(pid int) (m Mark, uid int, ok bool) {
 	// The bound ends a cycle, which pids reused during the walk could form.
 	for depth := 0; pid > 0 && depth < 256; depth++ {
-		if l, _ := labelOf(pid); l.valid() {
-			return l.mark(), true
+		own, marked := ownMark(pid)
+		if ok && own != m {
+			break
 		}
-		if m, ok := markInCgroups(pid); ok {
-			return m, true
+		if user, known := userOf(pid); marked && known {
+			m, uid, ok = own, int(user), true
 		}
 		p, err := readProc(pid)
 		if err != nil {
@@ -58,7 +66,14 @@ func MarkOf(pid int) (Mark, bool) {
 		}
 		pid = p.parent
 	}
-	return 0, false
+	return m, uid, ok
+}
+
+func ownMark(pid int) (Mark, bool) {
+	if l, _ := labelOf(pid); l.valid() {
+		return l.mark(), true
+	}
+	return markInCgroups(pid)
 }
 
 func markInCgroups(pid int) (Mark, bool) {

@@ -16,15 +16,28 @@ import (
 // its cgroups. It returns nil only once they are all gone, and keeps trying
 // until ctx ends. It is safe to repeat, also after a reboot. It signals only
 // processes that are in the allocation's cgroups, carry its label, or descend
-// from one that does.
+// from one that does. A label on a process that the caller may not signal
+// counts for nothing, or else any account could hold up another's sweep.
 func Sweep(ctx context.Context, s Site, m Mark) error {
+	return sweepIf(ctx, s, m, func(pid int) bool { return !errors.Is(syscall.Kill(pid, 0), syscall.EPERM) })
+}
+
+// SweepFor is Sweep by root for another account, and counts only the labels of that account's processes.
+func SweepFor(ctx context.Context, s Site, m Mark, uid int) error {
+	return sweepIf(ctx, s, m, func(pid int) bool {
+		user, known := userOf(pid)
+		return !known || user == int64(uid)
+	})
+}
+
+func sweepIf(ctx context.Context, s Site, m Mark, believed func(pid int) bool) error {
 	if err := m.validate(); err != nil {
 		return err
 	}
 	if l, _ := labelOf(os.Getpid()); l.of(m) || inCgroupOf(os.Getpid(), m) {
 		return errors.New("sweep allocation: this process was started from inside it")
 	}
-	sw := sweep{mark: m, known: map[int]uint64{}}
+	sw := sweep{mark: m, believed: believed, known: map[int]uint64{}}
 	for wait := (backoff{}); ; {
 		// The scan comes first, while parents still lead to unlabelled children.
 		err := errors.Join(sw.killLabelled(), sw.clearCgroups(s))
@@ -40,8 +53,9 @@ func Sweep(ctx context.Context, s Site, m Mark) error {
 }
 
 type sweep struct {
-	mark  Mark
-	known map[int]uint64 // start times of the allocation's processes, by pid
+	mark     Mark
+	believed func(pid int) bool
+	known    map[int]uint64 // start times of the allocation's processes, by pid
 }
 
 func inCgroupOf(pid int, m Mark) bool { return strings.Contains(cgroupsOf(pid), "/"+m.cgroupName()) }
@@ -120,7 +134,7 @@ func (sw *sweep) inspect(pids []int) (fresh, vanished bool, err error) {
 		case err != nil:
 			return false, false, fmt.Errorf("inspect process %d: %w", pid, err)
 		case sw.has(pid, p):
-		case l.of(sw.mark):
+		case l.of(sw.mark) && sw.believed(pid):
 			sw.known[pid], fresh = p.started, true
 		default:
 			others[pid] = p
