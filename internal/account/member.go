@@ -7,21 +7,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/croft/croft/internal/core/ledger"
 )
 
-// memoryTime is how long a change to an account or its groups may go unnoticed.
-const memoryTime = 5 * time.Second
-
-type membership struct {
-	groups []string
-	at     time.Time
-}
-
-var memberships sync.Map
+var memberships recent[[]string]
 
 // InGroup reports whether an account is in a group, by the user database and not by any process's groups.
 // If the database does not answer, it is not.
@@ -29,19 +19,14 @@ func InGroup(ctx context.Context, owner ledger.Owner, group string) bool {
 	if group == "" {
 		return false
 	}
-	if known, ok := memberships.Load(owner); ok && time.Since(known.(membership).at) < memoryTime {
-		return slices.Contains(known.(membership).groups, group)
-	}
-	ctx, cancel := context.WithTimeout(ctx, directoryTime)
-	defer cancel()
-	// Names may have spaces. The status is ignored, as it is 1 if any group lacks a name.
-	out, _ := exec.CommandContext(ctx, "id", "-Gnz", "--", strconv.Itoa(int(owner))).Output()
-	if ctx.Err() != nil {
-		return false
-	}
-	groups := strings.Split(string(out), "\x00")
-	memberships.Store(owner, membership{groups, time.Now()})
-	return slices.Contains(groups, group)
+	groups, err := memberships.get(owner, func() ([]string, error) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), directoryTime)
+		defer cancel()
+		// Names may have spaces. The status is ignored, as it is 1 if any group lacks a name.
+		out, _ := exec.CommandContext(ctx, "id", "-Gnz", "--", strconv.Itoa(int(owner))).Output()
+		return strings.Split(string(out), "\x00"), ctx.Err()
+	})
+	return err == nil && slices.Contains(groups, group)
 }
 
 // OwnerOf undoes Name, so a number needs no account. Its error for an unknown name is a refusal.

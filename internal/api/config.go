@@ -5,6 +5,7 @@ import (
 
 	"github.com/croft/croft/internal/control"
 	"github.com/croft/croft/internal/deputy"
+	"github.com/croft/croft/internal/token"
 )
 
 // Config is what the routes work with.
@@ -19,6 +20,8 @@ type Config struct {
 	AdminGroup string
 	// Deputies act as the jobs' owners.
 	Deputies *deputy.Pool
+	Tokens   *token.Ring
+	Limits   Limits
 }
 
 // table is every route.
@@ -27,6 +30,7 @@ func (r routes) table() []route {
 		r.jobRoutes(),
 		r.farmRoutes(),
 		r.secretRoutes(),
+		r.tokenRoutes(),
 		r.serverRoutes(),
 	)
 }

@@ -3,41 +3,88 @@ package api
 import (
 	"context"
 	"net/http"
+	"strings"
+	"time"
 
 	"github.com/croft/croft/internal/account"
+	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/team"
 )
 
-// routes are the handlers.
-type routes struct{ Config }
+const (
+	// headerTime bounds a TLS handshake too.
+	headerTime    = 10 * time.Second
+	idleTime      = 2 * time.Minute
+	largestHeader = 64 << 10
+)
 
-// NewServer serves the table of routes, each to the callers that it admits.
-func NewServer(config Config) *http.Server {
-	r := routes{config}
-	mux := http.NewServeMux()
-	for _, rt := range r.table() {
-		mux.HandleFunc(rt.pattern, func(w http.ResponseWriter, req *http.Request) {
-			if err := r.serve(rt, w, req); err != nil {
-				writeError(w, err)
-			}
-		})
-	}
-	return &http.Server{Handler: mux, ConnContext: withPeer}
+// routes are the handlers.
+type routes struct {
+	Config
+	limits  *limiter
+	traffic *traffic
 }
 
-// visit is what the gate learnt of a request.
+// gate lets a request through to its route only once its caller is known.
+type gate struct {
+	routes
+	mux *http.ServeMux
+	// open has the paths that anyone may GET.
+	open map[string]bool
+}
+
+// NewServer serves the table of routes, each to the callers that it admits.
+// On a Unix socket a caller is known by the kernel's word, and elsewhere by a token.
+func NewServer(config Config) *http.Server {
+	g := gate{routes{config, newLimiter(config.Limits), &traffic{}}, http.NewServeMux(), map[string]bool{}}
+	for _, rt := range g.table() {
+		method, path, _ := strings.Cut(rt.pattern, " ")
+		for _, path := range append([]string{path}, rt.aliases...) {
+			if rt.needs == anyone {
+				g.open[path] = true
+			}
+			g.mux.HandleFunc(method+" "+path, func(w http.ResponseWriter, req *http.Request) {
+				began, status := time.Now(), http.StatusOK
+				if err := g.serve(rt, w, req); err != nil {
+					status = writeError(w, err)
+				}
+				g.traffic.count(rt.pattern, status)
+				if rt.reply.media == jsonMedia {
+					g.traffic.took(rt.pattern, time.Since(began))
+				}
+			})
+		}
+	}
+	return &http.Server{Handler: g, ConnContext: withPeer, ReadHeaderTimeout: headerTime, IdleTimeout: idleTime, MaxHeaderBytes: largestHeader}
+}
+
+func (g gate) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	if req.ContentLength != 0 { // net/http reads on after a refusal
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyPatience)) // it is closed, or no connection
+	}
+	var v visit
+	if !g.open[req.URL.Path] || req.Method != http.MethodGet && req.Method != http.MethodHead {
+		var err error
+		if v.credential, err = g.identify(req); err != nil {
+			g.traffic.count(noRoute, writeError(w, err))
+			return
+		}
+	}
+	g.mux.ServeHTTP(w, req.WithContext(context.WithValue(req.Context(), visitKey{}, &v)))
+}
+
+// visit is what the gate has learnt of a request.
 type visit struct {
-	caller team.Caller
-	job    job.ID
+	credential
+	job job.ID
 }
 
 type visitKey struct{}
 
-func visitOf(req *http.Request) visit {
-	v, _ := req.Context().Value(visitKey{}).(visit)
-	return v
-}
+func visitOf(req *http.Request) *visit { return req.Context().Value(visitKey{}).(*visit) }
 
 // callerOf is who made a request. On a route for anyone, the caller has no role.
 func callerOf(req *http.Request) team.Caller { return visitOf(req).caller }
@@ -46,21 +93,53 @@ func callerOf(req *http.Request) team.Caller { return visitOf(req).caller }
 func jobIn(req *http.Request) job.ID { return visitOf(req).job }
 
 func (r routes) serve(rt route, w http.ResponseWriter, req *http.Request) (err error) {
-	var v visit
-	if rt.needs != anyone {
-		if v.caller, err = r.identify(req); err != nil {
+	v, limit := visitOf(req), rt.limit
+	var charge func(int) error
+	if rt.needs != anyone && !v.own {
+		turn, err := r.limits.enter(v.caller, !rt.chatty)
+		if err != nil {
 			return err
 		}
+		defer turn.leave()
+		if rt.body.media == jsonMedia {
+			limit, charge = min(limit, guestBody), turn.hold
+		}
+	}
+	if rt.needs != anyone {
 		if v.job, err = r.admit(v.caller, rt.needs, req.PathValue("job")); err != nil {
 			return err
 		}
 	}
-	if req.ContentLength > rt.limit {
-		return tooLarge(rt.limit)
+	if req.ContentLength > limit {
+		return tooLarge(limit)
 	}
-	req = req.WithContext(context.WithValue(req.Context(), visitKey{}, v))
-	req.Body = http.MaxBytesReader(w, req.Body, rt.limit)
+	ctx, cancel := context.WithCancel(backend.For(req.Context(), v.caller.Owner))
+	defer cancel()
+	if v.pass != nil {
+		defer cutWith(v.pass.Life, w, cancel)()
+	}
+	req = req.WithContext(ctx)
+	if req.ContentLength != 0 {
+		req.Body = &pacedBody{ReadCloser: http.MaxBytesReader(w, req.Body, limit), ctx: ctx, conn: http.NewResponseController(w), credit: bodyPatience, charge: charge}
+	}
 	return rt.handle(w, req)
+}
+
+// cutWith ends a request when life does, even one that is blocked on its caller. Call release before the handler returns.
+func cutWith(life context.Context, w http.ResponseWriter, cancel context.CancelFunc) (release func()) {
+	conn, done := http.NewResponseController(w), make(chan struct{})
+	stop := context.AfterFunc(life, func() {
+		defer close(done)
+		cancel()
+		// The moment's grace is for the reply to one who revokes their own token.
+		soon := time.Now().Add(time.Second)
+		_, _ = conn.SetReadDeadline(soon), conn.SetWriteDeadline(soon) // it is closed already
+	})
+	return func() {
+		if !stop() {
+			<-done
+		}
+	}
 }
 
 // admit applies a route's rule, and resolves the job that its path names, if any.

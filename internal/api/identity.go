@@ -1,14 +1,21 @@
 package api
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"os"
+	"strings"
+	"time"
 
 	"github.com/croft/croft/internal/account"
 	"github.com/croft/croft/internal/core/ledger"
+	"github.com/croft/croft/internal/core/refuse"
 	"github.com/croft/croft/internal/core/team"
+	"github.com/croft/croft/internal/token"
 )
 
 type peerKey struct{}
@@ -38,27 +45,79 @@ func Vouch(ctx context.Context, caller team.Caller) context.Context {
 	return context.WithValue(ctx, vouchedKey{}, caller)
 }
 
-func (r routes) identify(req *http.Request) (team.Caller, error) {
-	peer, known := req.Context().Value(peerKey{}).(ledger.Owner)
-	ceiling := team.Admin
+// credential is how a caller is known.
+type credential struct {
+	caller team.Caller
+	// pass is nil unless it is a token.
+	pass *token.Pass
+	// own marks the server's account on its socket, which nothing limits.
+	own bool
+}
+
+func ownAccount() ledger.Owner { return ledger.Owner(os.Geteuid()) }
+
+func (r routes) identify(req *http.Request) (credential, error) {
 	if vouched, ok := req.Context().Value(vouchedKey{}).(team.Caller); ok {
-		peer, ceiling, known = vouched.Owner, vouched.Role, true
+		c, err := r.byPeer(req.Context(), vouched.Owner)
+		if !vouched.Role.AtLeast(c.caller.Role) {
+			c.caller.Role = vouched.Role
+		}
+		return c, err
 	}
-	role := team.User
+	if peer, ok := req.Context().Value(peerKey{}).(ledger.Owner); ok {
+		return r.byPeer(req.Context(), peer)
+	}
+	scheme, secret, _ := strings.Cut(req.Header.Get("Authorization"), " ")
+	if secret = strings.TrimSpace(secret); !strings.EqualFold(scheme, "Bearer") || secret == "" {
+		return credential{}, failure(http.StatusUnauthorized, "this server needs a token; %s", howToGetOne)
+	}
+	c, err := r.byToken(req.Context(), secret)
+	if errors.Is(err, token.ErrInvalid) {
+		err = cmp.Or(r.limits.failLogin(req.RemoteAddr), failure(http.StatusUnauthorized, "%w; %s", err, howToGetOne))
+	}
+	return c, err
+}
+
+const howToGetOne = "run `croft token create` on the server's machine, or ask an administrator to, and put the result in CROFT_TOKEN"
+
+func (r routes) byPeer(ctx context.Context, peer ledger.Owner) (credential, error) {
+	own, role := peer == ownAccount(), team.User
 	switch {
-	case !known:
-		return team.Caller{}, failure(http.StatusUnauthorized, "this server needs a token")
-	case peer == ledger.Owner(os.Geteuid()):
-		role = team.Admin
-	case !r.Shared: // this backs up the socket's permissions
-		return team.Caller{}, forbidden("this server answers only the user who runs it")
-	case account.InGroup(req.Context(), peer, r.AdminGroup):
+	case !own && !r.Shared: // this backs up the socket's permissions
+		return credential{}, forbidden("this server answers only the user who runs it")
+	case own || account.InGroup(ctx, peer, r.AdminGroup):
 		role = team.Admin
 	}
-	if !ceiling.AtLeast(role) {
-		role = ceiling
+	return credential{caller: team.Caller{Owner: peer, Name: account.Name(peer), Role: role}, own: own}, nil
+}
+
+func (r routes) byToken(ctx context.Context, secret string) (credential, error) {
+	pass, err := r.Tokens.Check(secret, time.Now())
+	if err != nil {
+		return credential{}, err
 	}
-	return team.Caller{Owner: peer, Name: account.Name(peer), Role: role}, nil
+	caller := pass.Caller
+	if caller.Owner != ownAccount() {
+		if err = r.canServe(caller); err == nil {
+			err = account.Still(ctx, caller.Owner, caller.Name)
+		}
+	}
+	if refuse.Is(err) {
+		err = fmt.Errorf("%w: %w", token.ErrInvalid, err)
+	}
+	if pass.Group != "" && !account.InGroup(ctx, caller.Owner, pass.Group) {
+		caller.Role = team.User
+	}
+	return credential{caller: caller, pass: &pass}, err
+}
+
+// canServe refuses a caller whose tasks would run as someone else.
+func (r routes) canServe(caller team.Caller) error {
+	if r.Shared || caller.Owner == ownAccount() || caller.Role == team.Viewer {
+		return nil
+	}
+	return refuse.Errorf("this server runs every task as %s, so %s can only be a viewer; root's `croft serve --shared` runs each as its owner",
+		account.Name(ownAccount()), caller.Name)
 }
 
 // Identity is who the server takes a caller for.
@@ -66,10 +125,16 @@ type Identity struct {
 	team.Caller
 	// Shared is set if the server runs several accounts' jobs.
 	Shared bool `json:"shared"`
+	// Token is absent on the socket.
+	Token *team.Token `json:"token,omitempty"`
 }
 
 func (r routes) whoami(req *http.Request) (Identity, error) {
-	return Identity{callerOf(req), r.Shared}, nil
+	who := Identity{Caller: callerOf(req), Shared: r.Shared}
+	if pass := visitOf(req).pass; pass != nil {
+		who.Token = &pass.Token
+	}
+	return who, nil
 }
 
 // Whoami asks who the server takes the caller for.

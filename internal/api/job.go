@@ -8,6 +8,7 @@ import (
 	"github.com/croft/croft/internal/core/gpu"
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/lease"
+	"github.com/croft/croft/internal/core/ledger"
 	"github.com/croft/croft/internal/core/schedule"
 	"github.com/croft/croft/internal/core/unit"
 )
@@ -24,8 +25,9 @@ type Outcome struct {
 type Job struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
-	// Owner is an account's name.
-	Owner string `json:"owner"`
+	// Owner is an account's name, and UID its number on the server's machine.
+	Owner string       `json:"owner"`
+	UID   ledger.Owner `json:"uid"`
 	// Redacted marks another's job, of which only the public part is here.
 	Redacted bool `json:"redacted,omitempty"`
 	Outcome
@@ -219,7 +221,7 @@ func outcomeOf(o lease.Outcome) Outcome {
 
 func jobOf(v control.View) Job {
 	j := Job{
-		ID: v.ID.String(), Name: v.Name, Owner: account.Name(v.Owner), Outcome: outcomeOf(v.Outcome), Queue: v.Queue, Fleet: unlessZero(v.Fleet),
+		ID: v.ID.String(), Name: v.Name, Owner: account.Name(v.Owner), UID: v.Owner, Outcome: outcomeOf(v.Outcome), Queue: v.Queue, Fleet: unlessZero(v.Fleet),
 		CostUSD: v.Cost.Float(), Tasks: v.Tasks, Command: v.Command, Priority: v.Priority, Request: v.Request,
 		SubmittedAt: v.Submitted, StartedAt: unlessZero(v.Started), EndedAt: unlessZero(v.Ended),
 		Usage: v.Usage, TimeLeft: v.TimeLeft, Cancelling: v.Cancelling, Report: Report{v.Percent, v.Status},

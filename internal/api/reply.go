@@ -6,13 +6,19 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
+	"strconv"
+	"time"
 
 	"github.com/croft/croft/internal/control"
 	"github.com/croft/croft/internal/core/refuse"
 	"github.com/croft/croft/internal/core/unit"
 	"github.com/croft/croft/internal/store"
 )
+
+// replyTime is how long a caller has to take a reply that is not a stream.
+const replyTime = 2 * time.Minute
 
 // Problem is the body of every error.
 type Problem struct {
@@ -21,12 +27,14 @@ type Problem struct {
 
 // statusError is an error with an HTTP status of its own.
 type statusError struct {
-	status int
 	error
+	status int
+	// wait is how long until a request may succeed, if it is only early.
+	wait time.Duration
 }
 
 func failure(status int, format string, args ...any) error {
-	return statusError{status, fmt.Errorf(format, args...)}
+	return statusError{error: fmt.Errorf(format, args...), status: status}
 }
 
 func forbidden(format string, args ...any) error {
@@ -38,19 +46,25 @@ func tooLarge(limit int64) error {
 }
 
 func writeJSON[T any](w http.ResponseWriter, status int, reply T) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(replyTime)) // it is closed, or no connection
 	w.Header().Set("Content-Type", jsonMedia)
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(reply) // the caller has gone
 }
 
-func writeError(w http.ResponseWriter, err error) {
+// writeError returns the status that it gave.
+func writeError(w http.ResponseWriter, err error) int {
 	if large, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		err = tooLarge(large.Limit)
 	}
 	status := http.StatusInternalServerError
 	switch stated, ok := errors.AsType[statusError](err); {
 	case ok:
-		status = stated.status
+		if status, err = stated.status, stated.error; stated.wait > 0 {
+			w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(stated.wait.Seconds()))))
+		}
+	case errors.Is(err, context.Canceled) || errors.Is(err, control.ErrStopped):
+		status = http.StatusServiceUnavailable
 	case errors.Is(err, control.ErrNotFound):
 		status = http.StatusNotFound
 	case errors.Is(err, ErrNotPortable):
@@ -59,10 +73,12 @@ func writeError(w http.ResponseWriter, err error) {
 		status = http.StatusBadRequest
 	case errors.Is(err, store.ErrFull):
 		status = http.StatusInsufficientStorage
-	case errors.Is(err, control.ErrStopped) || errors.Is(err, context.Canceled):
-		status = http.StatusServiceUnavailable
+	}
+	if status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", `Bearer realm="croft"`)
 	}
 	writeJSON(w, status, Problem{err.Error()})
+	return status
 }
 
 // body reads a request's JSON, where none is the zero value. Unknown fields are

@@ -15,6 +15,7 @@ import (
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/refuse"
+	"github.com/croft/croft/internal/core/team"
 	"github.com/croft/croft/internal/store"
 )
 
@@ -56,6 +57,9 @@ func (r routes) farmRoutes() []route {
 
 func (r routes) serverRoutes() []route {
 	return []route{
+		gives("GET /v1/health", "Say that the server answers", anyone, health).also("/health", "/healthz"),
+		writes("GET /v1/openapi.json", "Give this document", viewers, jsonMedia, r.openAPI).also("/openapi.json"),
+		writes("GET /v1/metrics", "Give metrics for Prometheus", viewers, metricsMedia, r.metrics).also("/metrics"),
 		gives("GET /v1/whoami", "Say who the server takes the caller for", viewers, r.whoami),
 		gives("POST /v1/shutdown", "Stop the server, and leave tasks running", admins, r.stop),
 	}
@@ -186,10 +190,13 @@ func (r routes) retry(req *http.Request, change job.Change) (reply Retried, err 
 }
 
 func (r routes) status(req *http.Request) (Status, error) {
-	thorough := req.URL.Query().Has("thorough")
+	caller, thorough := callerOf(req), req.URL.Query().Has("thorough")
+	if err := require(caller, team.User); thorough && err != nil { // it logs in to machines
+		return Status{}, err
+	}
 	farmStatus, err := r.Status(req.Context(), thorough)
-	status := statusOf(r.Self, farmStatus)
-	if thorough {
+	status := statusFor(caller, r.Self, farmStatus)
+	if thorough && caller.Role.AtLeast(team.Admin) {
 		if err := r.CheckStore(); err != nil {
 			status.StoreError = err.Error()
 		}
@@ -197,7 +204,10 @@ func (r routes) status(req *http.Request) (Status, error) {
 	return status, err
 }
 
-func (r routes) farm(req *http.Request) (farm.Farm, error) { return r.Farm(req.Context()) }
+func (r routes) farm(req *http.Request) (farm.Farm, error) {
+	f, err := r.Farm(req.Context())
+	return farmFor(callerOf(req), f), err
+}
 
 func (r routes) apply(req *http.Request, next farm.Farm) (Applied, error) {
 	changes, err := r.Apply(req.Context(), next)
@@ -206,6 +216,13 @@ func (r routes) apply(req *http.Request, next farm.Farm) (Applied, error) {
 	}
 	return Applied{Changes: append([]string{}, changes...)}, nil
 }
+
+// Health tells nothing but that the server answers.
+type Health struct {
+	Status string `json:"status"`
+}
+
+func health(*http.Request) (Health, error) { return Health{"ok"}, nil }
 
 func (r routes) stop(*http.Request) (Server, error) {
 	r.Shutdown()

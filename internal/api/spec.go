@@ -4,7 +4,9 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/team"
 )
 
 // spec leaves out the submitter's environment, and the values that were forwarded from it.
@@ -17,6 +19,15 @@ func (r routes) spec(req *http.Request) (*job.Spec, error) {
 	for i, v := range spec.Context.Variables {
 		if v.Masked {
 			spec.Context.Variables[i].Value = ""
+		}
+	}
+	if !callerOf(req).Role.AtLeast(team.Admin) {
+		for _, step := range spec.Steps {
+			for _, e := range step.Environments {
+				if e.Conda != nil {
+					e.Conda.QueueChannels = farm.MaskChannels(e.Conda.QueueChannels)
+				}
+			}
 		}
 	}
 	return spec, nil

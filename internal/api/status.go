@@ -19,9 +19,13 @@ type Server struct {
 	PID     int    `json:"pid"`
 	Version string `json:"version"`
 	// Build differs between binaries of one version.
-	Build     string    `json:"build"`
-	Host      string    `json:"host"`
-	Home      string    `json:"home"`
+	Build string `json:"build"`
+	Host  string `json:"host"`
+	// Home is empty for all but admins.
+	Home string `json:"home"`
+	// Listen is the TCP address that it is bound to, if any, and URL what CROFT_SERVER would be.
+	Listen    string    `json:"listen,omitempty"`
+	URL       string    `json:"url,omitempty"`
 	StartedAt time.Time `json:"started_at"`
 	// LeftRunning is in the reply to a shutdown.
 	LeftRunning []Rented `json:"left_running,omitempty"`

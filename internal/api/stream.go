@@ -2,6 +2,7 @@ package api
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
 	"net/http"
 
@@ -49,6 +50,7 @@ type frameWriter struct {
 	out     *bufio.Writer
 	encoder *json.Encoder
 	reply   *http.ResponseController
+	ctx     context.Context
 }
 
 func (r routes) stream(w http.ResponseWriter, req *http.Request) error {
@@ -64,7 +66,7 @@ func (r routes) stream(w http.ResponseWriter, req *http.Request) error {
 		return err
 	}
 	w.Header().Set("Content-Type", bytesMedia)
-	frames := &frameWriter{out: bufio.NewWriterSize(w, 16<<10), reply: http.NewResponseController(w)}
+	frames := &frameWriter{out: bufio.NewWriterSize(w, 16<<10), reply: http.NewResponseController(w), ctx: req.Context()}
 	frames.encoder = json.NewEncoder(frames.out)
 	query := control.LogQuery{Task: ask.Task, Attempt: ask.Attempt, Last: ask.Last, From: ask.From, Quiet: ask.Quiet}
 	if ask.Follow {
@@ -83,6 +85,9 @@ func (r routes) stream(w http.ResponseWriter, req *http.Request) error {
 }
 
 func (f *frameWriter) Output(log int64, out lease.Output) error {
+	if err := f.ctx.Err(); err != nil {
+		return err
+	}
 	head := Output{Task: out.Task, Attempt: out.Attempt, Stream: out.Stream, Log: log, Next: out.Next, Size: len(out.Data)}
 	if err := f.encoder.Encode(frame{Output: &head}); err != nil {
 		return err

@@ -27,6 +27,8 @@ const (
 	definitionBody = 16 << 20
 	// largestBody allows for the largest definition file, escaped, and an environment.
 	largestBody = 128 << 20
+	// guestBody is the most JSON from any caller but the server's own account on its socket.
+	guestBody = 32 << 20
 
 	jsonMedia  = "application/json"
 	bytesMedia = "application/octet-stream"
@@ -37,8 +39,10 @@ type route struct {
 	// pattern is an http.ServeMux's. If it has {job}, jobIn gives that job's id.
 	pattern, summary string
 	needs            access
-	keys             []string
-	body, reply      content
+	// aliases are other paths for it.
+	aliases     []string
+	keys        []string
+	body, reply content
 	// limit is the most bytes in a request's body.
 	limit int64
 	// chatty spares it the limit on rate.
@@ -93,6 +97,12 @@ func (rt route) reading(body content) route {
 // query names the keys that the handler reads from the query.
 func (rt route) query(keys ...string) route {
 	rt.keys = keys
+	return rt
+}
+
+// also serves it at other paths, where tools expect it.
+func (rt route) also(paths ...string) route {
+	rt.aliases = paths
 	return rt
 }
 

@@ -73,7 +73,7 @@ func (a *app) farmShow() *cobra.Command {
 			case err != nil:
 				return err
 			case a.asJSON:
-				return printJSON(a, current)
+				return printJSON(a, current.Masked())
 			}
 			for _, line := range farm.Diff(farm.Farm{}, current) {
 				a.printf("%s\n", printable(strings.TrimPrefix(line, "+ ")))

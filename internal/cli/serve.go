@@ -19,10 +19,13 @@ func (a *app) serve() *cobra.Command {
 		Args:  needs(0, 0),
 	}
 	takeOver := cmd.Flags().Bool("take-over", false, "serve a home on a network file system whose last host is gone; its running tasks count as lost")
-	sharing := sharingFlags(cmd)
+	sharing, network := sharingFlags(cmd), addNetworkFlags(cmd.Flags())
 	background := cmd.Flags().Bool(server.BackgroundFlag, false, "")
 	cmd.Flags().Lookup(server.BackgroundFlag).Hidden = true
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := network.settle(); err != nil {
+			return err
+		}
 		h, shared, err := sharing()
 		if err != nil {
 			return err
@@ -33,7 +36,7 @@ func (a *app) serve() *cobra.Command {
 		if *background {
 			return server.ServeInBackground(ctx, h, log)
 		}
-		return server.Serve(ctx, h, server.Options{Log: log, TakeOver: *takeOver, Sharing: shared, Ready: server.Readiness()})
+		return server.Serve(ctx, h, server.Options{Log: log, TakeOver: *takeOver, Sharing: shared, Network: network.Network, Limits: network.Limits, Ready: server.Readiness()})
 	}
 	return cmd
 }

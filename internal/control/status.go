@@ -11,6 +11,7 @@ import (
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/gpu"
 	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/ledger"
 	"github.com/croft/croft/internal/core/unit"
 	"github.com/croft/croft/internal/rental"
 )
@@ -27,6 +28,14 @@ type Status struct {
 	Queues   []QueueStatus
 	Warnings []string
 	Rented   []rental.Machine
+	Troubles []Trouble
+}
+
+// Trouble is what holds an allocation up. Its text may quote the job.
+type Trouble struct {
+	Job   job.ID
+	Owner ledger.Owner
+	Text  string
 }
 
 // FleetStatus is one fleet.
@@ -121,6 +130,9 @@ func (s *state) shown() []*fleet {
 	})
 }
 
+// Ended counts the stored jobs that are over, by state.
+func (c *Controller) Ended() (map[job.State]int, error) { return c.store.Ended() }
+
 // CheckStore verifies the database.
 func (c *Controller) CheckStore() error { return c.store.Check() }
 
@@ -135,8 +147,8 @@ func (s *state) status() Status {
 		status.Fleets, status.Warnings = append(status.Fleets, fleet), append(status.Warnings, s.warnings(f, fleet)...)
 	}
 	for _, h := range s.held {
-		if warning := fmt.Sprintf("job %s is held up %s", h.Job, h.trouble); h.trouble != "" && !slices.Contains(status.Warnings, warning) {
-			status.Warnings = append(status.Warnings, warning)
+		if h.trouble != "" {
+			status.Troubles = append(status.Troubles, Trouble{h.Job, h.Owner, h.trouble})
 		}
 	}
 	for _, q := range s.farm.Queues {

@@ -18,10 +18,10 @@ import (
 	"github.com/croft/croft/internal/api"
 	"github.com/croft/croft/internal/control"
 	"github.com/croft/croft/internal/core/refuse"
-	"github.com/croft/croft/internal/deputy"
 	"github.com/croft/croft/internal/home"
 	"github.com/croft/croft/internal/runner/proctree"
 	"github.com/croft/croft/internal/store"
+	"github.com/croft/croft/internal/token"
 )
 
 const (
@@ -46,6 +46,8 @@ type Options struct {
 	Ready func()
 	// Sharing serves every account, from now on. If it is nil, Serve sets it for a home that was shared before.
 	Sharing *home.Sharing
+	Network Network
+	Limits  api.Limits
 }
 
 // Serve runs the server until ctx ends or it is told to shut down. Running tasks are left alone.
@@ -107,7 +109,7 @@ func Serve(ctx context.Context, h home.Home, opts Options) (err error) {
 	defer chores.Wait()
 	defer stop()
 	self := api.Server{PID: os.Getpid(), Version: Version(), Build: Build(), Host: hostname, Home: h.Dir, StartedAt: time.Now()}
-	return answer(ctx, h, controller, deputies, self, opts)
+	return answer(ctx, h, api.Config{Controller: controller, Self: self, Deputies: deputies, Tokens: token.NewRing(db), Limits: opts.Limits}, opts)
 }
 
 func lockHome(ctx context.Context, h home.Home) (*home.Lock, error) {
@@ -133,17 +135,26 @@ func closeHome(h home.Home, db *store.Store) error {
 	return h.ReleaseHost()
 }
 
-func answer(ctx context.Context, h home.Home, controller *control.Controller, deputies *deputy.Pool, self api.Server, opts Options) error {
+func answer(ctx context.Context, h home.Home, config api.Config, opts Options) (err error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	config := api.Config{Controller: controller, Self: self, Shutdown: stop, Deputies: deputies}
+	config.Shutdown = stop
 	if opts.Sharing != nil {
 		config.Shared, config.AdminGroup = true, opts.Sharing.AdminGroup
+	}
+	var network net.Listener
+	if opts.Network.Address != "" {
+		if network, err = opts.Network.open(h, &config.Self, opts.Log); err != nil {
+			return err
+		}
 	}
 	server := api.NewServer(config)
 	server.BaseContext = func(net.Listener) context.Context { return ctx }
 	server.ErrorLog = slog.NewLogLogger(opts.Log.Handler(), slog.LevelWarn)
 	defer drain(server)
+	if network != nil {
+		go server.Serve(network) //nolint:errcheck // it ends only by drain
+	}
 	database, err := os.Stat(h.Database())
 	if err != nil {
 		return err
@@ -154,7 +165,7 @@ func answer(ctx context.Context, h home.Home, controller *control.Controller, de
 			return err
 		}
 	}
-	opts.Log.Info("serving", "home", h.Dir, "pid", self.PID, "version", self.Version)
+	opts.Log.Info("serving", "home", h.Dir, "pid", config.Self.PID, "version", config.Self.Version)
 	opts.Ready()
 
 	check := time.NewTicker(checkEvery)
@@ -167,7 +178,7 @@ func answer(ctx context.Context, h home.Home, controller *control.Controller, de
 				err = errors.Join(err, ignoreMissing(os.Remove(path)))
 			}
 			return err
-		case <-controller.Done():
+		case <-config.Done():
 			return nil // Stop says why
 		case <-check.C:
 		}

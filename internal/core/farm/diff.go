@@ -257,21 +257,7 @@ func (q Queue) changes(next Queue) []string {
 	return lines
 }
 
-// channels leaves out the passwords and tokens that a channel's URL may hold.
-func (q Queue) channels() string {
-	shown := make([]string, len(q.CondaChannels))
-	for i, channel := range q.CondaChannels {
-		if scheme, rest, isURL := strings.Cut(channel, "://"); isURL {
-			channel = scheme + "://" + rest[strings.LastIndex(rest, "@")+1:]
-			if before, token, found := strings.Cut(channel, "/t/"); found {
-				_, after, _ := strings.Cut(token, "/")
-				channel = before + "/t/***/" + after
-			}
-		}
-		shown[i] = channel
-	}
-	return list(shown)
-}
+func (q Queue) channels() string { return list(MaskChannels(q.CondaChannels)) }
 
 func (q Queue) environments() string {
 	files := make([]string, len(q.Environments))

@@ -11,3 +11,9 @@ CREATE TABLE secrets (
     updated INTEGER NOT NULL,
     PRIMARY KEY (owner, name)
 ) STRICT;
+
+CREATE TABLE tokens (
+    id     TEXT PRIMARY KEY,
+    digest BLOB NOT NULL UNIQUE, -- SHA-256 of the secret, which is not kept
+    record TEXT NOT NULL         -- team.Token
+) STRICT;
