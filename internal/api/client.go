@@ -32,6 +32,8 @@ type Client struct {
 	link func() (*link, error)
 	// Waiting, if set before the first call, is told why a call has been held up for some seconds.
 	Waiting func(reason string)
+	// ListOwner, if set, is the account whose jobs alone are listed.
+	ListOwner string
 }
 
 // NewClient returns a client that connects with dial.
@@ -152,9 +154,17 @@ func listQuery(states []job.State, limit int) url.Values {
 	return query
 }
 
+func (c *Client) jobsPath(states []job.State, limit int) string {
+	query := listQuery(states, limit)
+	if c.ListOwner != "" {
+		query.Set("owner", c.ListOwner)
+	}
+	return "jobs?" + query.Encode()
+}
+
 // Recent lists, of the given states or with none of all, up to limit running, limit queued and limit finished jobs.
 func (c *Client) Recent(ctx context.Context, states []job.State, limit int) (JobList, error) {
-	return get[JobList](ctx, c, "jobs?"+listQuery(states, limit).Encode())
+	return get[JobList](ctx, c, c.jobsPath(states, limit))
 }
 
 // RecentJSON is Recent for a caller that only passes the array of jobs on.
@@ -162,13 +172,13 @@ func (c *Client) RecentJSON(ctx context.Context, states []job.State, limit int) 
 	list, err := get[struct {
 		Jobs json.RawMessage `json:"jobs"`
 		More bool            `json:"more"`
-	}](ctx, c, "jobs?"+listQuery(states, limit).Encode())
+	}](ctx, c, c.jobsPath(states, limit))
 	return list.Jobs, list.More, err
 }
 
 // Jobs lists a page of the jobs that follow an id, which is "0" for the first page.
 func (c *Client) Jobs(ctx context.Context, states []job.State, after string) (JobList, error) {
-	return get[JobList](ctx, c, "jobs?after="+url.QueryEscape(after)+"&"+listQuery(states, LargestPage).Encode())
+	return get[JobList](ctx, c, c.jobsPath(states, LargestPage)+"&after="+url.QueryEscape(after))
 }
 
 // Job finds a job by id or name.

@@ -32,6 +32,9 @@ type Limits struct {
 	FailedLogins int
 }
 
+// DefaultLimits are far above what a person's commands and dashboard need.
+func DefaultLimits() Limits { return Limits{Requests: 200, FailedLogins: 120} }
+
 type limiter struct {
 	Limits
 

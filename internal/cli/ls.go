@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
+	"slices"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -30,6 +33,8 @@ func (a *app) ls() *cobra.Command {
 	limit := cmd.Flags().IntP("limit", "n", 0, fmt.Sprintf("list up to `N` running, N queued and N finished jobs (default %d, or %d with --json or --quiet)", rowsForPeople, rowsForScripts))
 	stateNames := cmd.Flags().StringSlice("state", nil, "only jobs in these `STATES`")
 	quiet := cmd.Flags().BoolP("quiet", "q", false, "print only ids")
+	user := cmd.Flags().StringP("user", "u", "", "only the jobs of this `ACCOUNT`")
+	mine := cmd.Flags().Bool("mine", false, "only your own jobs")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		states, err := parseStates(*stateNames)
 		if err != nil {
@@ -37,6 +42,16 @@ func (a *app) ls() *cobra.Command {
 		}
 		if cmd.Flags().Changed("limit") && (*limit < 1 || *limit > api.LargestPage) {
 			return refuse.Errorf("--limit goes from 1 to %d; --all lists every job", api.LargestPage)
+		}
+		if cmd.Flags().Changed("user") && (*user == "" || *mine) {
+			return refuse.Errorf("give either --user with an account's name, or --mine")
+		}
+		if a.client.ListOwner = *user; *mine {
+			me, err := a.client.Whoami(cmd.Context())
+			if err != nil {
+				return err
+			}
+			a.client.ListOwner = strconv.Itoa(int(me.Owner))
 		}
 		if a.asJSON || *quiet {
 			*limit = cmp.Or(*limit, rowsForScripts)
@@ -94,18 +109,25 @@ func (a *app) printJobs(jobs []api.Job, quiet bool) error {
 	case len(jobs) == 0:
 		a.notef("no jobs")
 	}
-	t := &table{header: []string{"ID", "NAME", "STATE", "TASKS", "NEEDS", "TIME", "NOTE"}}
+	t := &table{header: []string{"ID", "NAME", "OWNER", "STATE", "TASKS", "NEEDS", "TIME", "NOTE"}}
+	owned := slices.ContainsFunc(jobs, isAnothers)
 	for _, j := range jobs {
-		took := ""
+		took, owner := "", ""
+		if owned {
+			owner = j.Owner
+		}
 		if j.StartedAt != nil {
 			took = span(*j.StartedAt, j.EndedAt)
 		}
 		done := unit.Thousands(j.Tasks.Succeeded) + "/" + unit.Thousands(j.Tasks.Total)
-		t.add(text(j.ID), text(j.Name), stateCell(j.State), text(done), text(j.Request.String()), text(took), text(noteOf(j)))
+		t.add(text(j.ID), text(j.Name), text(owner), stateCell(j.State), text(done), text(j.Request.String()), text(took), text(noteOf(j)))
 	}
 	a.printTable(t)
 	return nil
 }
+
+// isAnothers reports whether a job's owner is worth naming, as it is not the account that runs this command.
+func isAnothers(j api.Job) bool { return j.Redacted || int(j.UID) != os.Geteuid() }
 
 // noteOf is what most needs saying about a job.
 func noteOf(j api.Job) string {

@@ -18,14 +18,14 @@ type networkFlags struct {
 }
 
 func addNetworkFlags(flags *pflag.FlagSet) *networkFlags {
-	var f networkFlags
+	f := networkFlags{Limits: api.DefaultLimits()}
 	flags.StringVar(&f.Address, "listen", "", "also serve callers with tokens at `HOST:PORT`; off loopback it needs TLS")
 	flags.StringVar(&f.Cert, "tls-cert", "", "a PEM `FILE` with the certificate and its chain, read again when it changes")
 	flags.StringVar(&f.Key, "tls-key", "", "a PEM `FILE` with the certificate's key")
 	flags.BoolVar(&f.SelfSigned, "tls-self-signed", false, "make and keep a certificate in the home, for clients' CROFT_CA_FILE")
 	flags.StringSliceVar(&f.Names, "tls-name", nil, "further `NAMES` or addresses for the self-signed certificate")
-	flags.IntVar(&f.Requests, "rate-limit", 200, "allow each account `N` requests a second, or with 0 any number")
-	flags.IntVar(&f.FailedLogins, "login-limit", 120, "allow each address `N` wrong tokens a minute, or with 0 any number")
+	flags.IntVar(&f.Requests, "rate-limit", f.Requests, "allow each account `N` requests a second, or with 0 any number")
+	flags.IntVar(&f.FailedLogins, "login-limit", f.FailedLogins, "allow each address `N` wrong tokens a minute, or with 0 any number")
 	return &f
 }
 

@@ -3,15 +3,18 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/croft/croft/internal/account"
 	"github.com/croft/croft/internal/api"
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/gpu"
+	"github.com/croft/croft/internal/core/ledger"
 	"github.com/croft/croft/internal/core/unit"
 )
 
@@ -36,6 +39,9 @@ func (a *app) status() *cobra.Command {
 				a.printf("%s: %s running in %s, %s waiting\n", a.screen.paint(bold, "queue "+q.Name),
 					unit.Count(q.RunningTasks, "task"), unit.Count(q.RunningJobs, "job"), unit.Count(q.QueuedTasks, "task"))
 				a.printSpending(q.Spending)
+			}
+			if status.Server.URL != "" {
+				a.printf("%s %s\n", a.screen.paint(bold, "listening at"), printable(status.Server.URL))
 			}
 			for _, warning := range status.Warnings {
 				a.printf("%s %s\n", a.screen.paint(yellow, "warning:"), printable(warning))
@@ -148,6 +154,9 @@ func whoText(card api.Card) string {
 	var parts []string
 	for _, h := range card.Holders {
 		part := fmt.Sprintf("job %s (%s)", h.Job, h.Name)
+		if h.Owner != "" && h.Owner != account.Name(ledger.Owner(os.Geteuid())) {
+			part = h.Owner + "'s " + part
+		}
 		switch {
 		case h.Slice != nil:
 			part += " " + h.Slice.Profile

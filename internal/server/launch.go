@@ -16,6 +16,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/croft/croft/internal/api"
 	"github.com/croft/croft/internal/backend/host"
 	"github.com/croft/croft/internal/core/refuse"
 	"github.com/croft/croft/internal/home"
@@ -168,7 +169,7 @@ func ServeInBackground(ctx context.Context, h home.Home, log *slog.Logger) error
 		_, _ = ready.WriteString(words)
 		_ = ready.Close()
 	}
-	err := Serve(ctx, h, Options{Log: log, Ready: func() { say(readyWord) }})
+	err := Serve(ctx, h, Options{Log: log, Limits: api.DefaultLimits(), Ready: func() { say(readyWord) }})
 	switch {
 	case err == nil || errors.Is(err, ErrRunning):
 		say(readyWord)
