@@ -13,7 +13,6 @@ builds:
     goarch: [amd64, arm64]
     flags: [-trimpath]
     ldflags: ["-s -w -X {{ .ModulePath }}/internal/server.release=v{{ .Version }}"]
-    mod_timestamp: "{{ .CommitTimestamp }}"
     hooks:
       post:
         - packaging/runners {{ .Os }} {{ .Arch }} {{ .Path }}
@@ -56,7 +55,7 @@ nfpms:
       postremove: packaging/postrm
 
 snapshot:
-  version_template: "{{ .Version }}-{{ .ShortCommit }}"
+  version_template: "{{ .Version }}-snapshot"
 
 checksum:
   name_template: checksums.txt
