@@ -78,6 +78,8 @@ type Traits struct {
 	// job's tasks at once, runs as many at a time as it likes, and keeps to
 	// the steps' dependencies itself.
 	WholeJobs bool
+	// Logins marks one whose workers are a fleet's Hosts, in order, which each owner reaches by a login of their own.
+	Logins bool
 }
 
 // Ref identifies an allocation.

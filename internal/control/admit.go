@@ -114,7 +114,7 @@ func (c *Controller) candidates(ctx context.Context, spec *job.Spec) (farm.Queue
 	brief, cancel := context.WithTimeout(ctx, firstLookTime)
 	defer cancel()
 	_ = c.refreshSome(brief, time.Second, func(f *fleet) bool { // or else what is known must do
-		return f.far() && !f.engine() && slices.Contains(queue.Fleets, f.Name) && (never || f.surveyed.IsZero())
+		return f.far() && !f.engine() && slices.Contains(queue.Fleets, f.Name) && (never || f.surveyed.IsZero() || f.unheard(ctx))
 	})
 	return c.judge(ctx, spec, nil)
 }

@@ -118,13 +118,13 @@ func (s *state) withdrawStuck(h *held) {
 		return
 	}
 	switch giveUp := h.troubled.Add(startPatience); {
-	case f.unreachable(h.Placement.Node) != "" && f.surveyed.After(h.Opened) && h.trouble != "":
+	case f.unreachableBy(h.Owner, h.Placement.Node) != "" && f.surveyed.After(h.Opened) && h.trouble != "":
 		h.Withdraw()
 	case h.trouble == "":
 	case s.now.Before(giveUp):
 		s.wake(giveUp)
 	default:
-		f.shunned[h.Placement.Node] = shunning{fmt.Sprintf("%s is left alone for a while, after trouble %s", h.Placement.Node, h.trouble), s.now.Add(shunFor)}
+		s.shun(f, h, shunning{fmt.Sprintf("%s is left alone for a while, after trouble %s", h.Placement.Node, h.trouble), s.now.Add(shunFor)})
 		h.Withdraw()
 	}
 }

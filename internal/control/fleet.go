@@ -9,6 +9,7 @@ import (
 	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/gpu"
+	"github.com/croft/croft/internal/core/ledger"
 	"github.com/croft/croft/internal/core/place"
 	"github.com/croft/croft/internal/core/refuse"
 	"github.com/croft/croft/internal/core/rent"
@@ -42,6 +43,12 @@ type fleet struct {
 	// implicit marks one that is not in the farm, and is there for the jobs that ask for its backend.
 	implicit bool
 	shunned  map[string]shunning
+	// witnesses is nil until a guest uses a fleet with logins. turn counts its surveys since, and
+	// contested has the hosts on which they disagree. newlyWitnessed is set until the first of those.
+	witnesses      map[ledger.Owner]*witness
+	turn           int
+	contested      map[string]bool
+	newlyWitnessed bool
 	// terms are a rental fleet's provider's, and unaccepted why it may rent nothing under them.
 	terms      rent.Terms
 	unaccepted error

@@ -90,6 +90,9 @@ func (s *state) able(spec *job.Spec, leftOut map[string]string, step *job.Step, 
 }
 
 func (s *state) never(f *fleet, step *job.Step, r job.Request) string {
+	if len(f.contested) > 0 {
+		return ""
+	}
 	barred, why := f.suits(step)
 	if f.rents() {
 		return cmp.Or(why, f.neverRents(step, r))

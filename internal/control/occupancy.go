@@ -103,7 +103,7 @@ func (s *state) occupancy(f *fleet, worker string, card backend.Card) Occupancy 
 func (s *state) sortUsers(o *Occupancy, card backend.Card, outdated bool) (desktop unit.Bytes) {
 	for _, user := range card.Users {
 		task := slices.IndexFunc(s.held, func(h *held) bool { return h.Key == user.Key })
-		if task >= 0 && user.Claimant != nil && (*user.Claimant != s.held[task].Owner || s.held[task].Distance != ledger.Near) {
+		if task >= 0 && user.Claimant != nil && !o.credits(s.held[task], *user.Claimant) {
 			task, user.Key = -1, "" // it has copied the label of someone else's task
 		}
 		holder := slices.IndexFunc(o.Holders, func(h Holder) bool { return h.key == user.Key })
@@ -125,6 +125,15 @@ func (s *state) sortUsers(o *Occupancy, card backend.Card, outdated bool) (deskt
 		}
 	}
 	return desktop
+}
+
+// credits reports whether another account's process may be an allocation's, as its label says. Another
+// machine numbers its accounts in its own way, so there the label is believed on the allocation's own cards.
+func (o *Occupancy) credits(h *held, claimant ledger.Owner) bool {
+	if h.Distance == ledger.Near {
+		return claimant == h.Owner
+	}
+	return slices.ContainsFunc(o.Holders, func(holder Holder) bool { return holder.key == h.Key })
 }
 
 // mayHold reports whether a process in a slice, or with "" on the card, may be a holder's.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/croft/croft/internal/backend"
@@ -103,6 +104,9 @@ func (s *state) closedTo(f *fleet, j *ledger.Job) string {
 	if s.allDrained(f) {
 		return "it is drained"
 	}
+	if closed := s.closedHosts(f, j.Owner); len(closed) > 0 && len(closed) == len(f.Hosts) && len(f.contested) == 0 {
+		return strings.Join(s.closedWhys(f, j.Owner), "; ")
+	}
 	for i := range j.Spec.Steps {
 		step := &j.Spec.Steps[i]
 		if _, whys := s.able(j.Spec, j.Books.LeftOut, step, step.Request, []string{f.Name}); len(whys) > 0 && j.Several {
@@ -173,7 +177,7 @@ func (s *state) loadOf(f *fleet, snapshot schedule.Snapshot, ahead []*ledger.Job
 	}
 	for i := range next.Spec.Steps {
 		barred, _ := f.suits(&next.Spec.Steps[i])
-		add(next, ledger.Lane{Step: i}, next.Spec.Steps[i].Space.Len(), map[string][]string{f.Name: barred})
+		add(next, ledger.Lane{Step: i}, next.Spec.Steps[i].Space.Len(), map[string][]string{f.Name: append(barred, s.closedHosts(f, next.Owner)...)})
 	}
 	return load
 }

@@ -152,7 +152,7 @@ func (s *state) mayUse(j *ledger.Job, l *layout) bool {
 	route := s.routeOf(j)
 	for _, ref := range l.places {
 		f := s.fleet(ref.fleet)
-		if !slices.Contains(route.Fleets, f.Name) || s.refuses(f, j.Spec, j.Books.LeftOut) != "" {
+		if !slices.Contains(route.Fleets, f.Name) || s.refuses(f, j.Spec, j.Books.LeftOut) != "" || slices.Contains(s.closedHosts(f, j.Owner), ref.worker) {
 			return false
 		}
 		for i := range j.Spec.Steps {

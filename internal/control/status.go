@@ -81,7 +81,10 @@ func (c *Controller) Status(ctx context.Context, thorough bool) (status Status, 
 	if err := c.refresh(reading, 0); err != nil && !errors.Is(err, context.DeadlineExceeded) {
 		return status, err
 	}
-	err = c.look(ctx, func(s *state) { status = s.status() })
+	err = c.look(ctx, func(s *state) {
+		status = s.status()
+		s.asSeenBy(ctx, &status)
+	})
 	for i := range status.Fleets {
 		status.Fleets[i].Findings = findings[status.Fleets[i].Name]
 	}

@@ -96,17 +96,23 @@ func (s *state) survey(f *fleet) {
 		}
 	}
 	f.surveying, f.surveyBegan = done, s.now
+	guests := s.guestsOf(f)
 	s.helpers.Go(func() {
 		defer close(done)
+		await := askGuests(s.ctx, f.backend, f.Fleet, guests, since)
 		survey, err := f.backend.Survey(s.ctx, f.Fleet, since)
-		_ = s.look(s.ctx, func(s *state) { s.takeSurvey(f, survey, err) }) // fails only when the state has ended
+		heard := await()
+		_ = s.look(s.ctx, func(s *state) { s.takeSurvey(f, survey, err, heard) }) // fails only when the state has ended
 	})
 }
 
-func (s *state) takeSurvey(f *fleet, survey backend.Survey, err error) {
+func (s *state) takeSurvey(f *fleet, survey backend.Survey, err error, heard map[ledger.Owner]testimony) {
 	if err != nil {
 		survey = f.survey
 		survey.Blind, survey.CardsRead, survey.Warnings = true, s.now, []string{err.Error()}
+	}
+	if f.witnesses != nil {
+		survey = f.weigh(testimony{survey, err, true}, heard)
 	}
 	f.hung = survey.Blind && s.now.Sub(f.surveyBegan) > statusPatience
 	before, known := f.survey, f.cardsKnown()
@@ -114,9 +120,12 @@ func (s *state) takeSurvey(f *fleet, survey backend.Survey, err error) {
 	if f.surveyed, f.surveying, s.replan = s.now, nil, true; !known || before.Slots != survey.Slots || !slices.EqualFunc(before.Workers, f.survey.Workers, sameMachine) {
 		s.reindex(before.Remote || slices.ContainsFunc(s.fleets, (*fleet).far))
 	}
+	if f.witnesses != nil {
+		s.recloseHosts(f)
+	}
 	for _, worker := range f.survey.Workers {
 		for _, card := range worker.Cards {
-			if !survey.Blind && len(s.occupancy(f, worker.Name, card).Outsiders) > 0 {
+			if !survey.Blind && !f.contested[worker.Name] && len(s.occupancy(f, worker.Name, card).Outsiders) > 0 {
 				f.intruded[cardRef{worker.Name, card.UUID}] = s.now
 			}
 		}
@@ -144,9 +153,14 @@ func (c *Controller) refresh(ctx context.Context, maxAge time.Duration) error {
 
 func (c *Controller) refreshSome(ctx context.Context, maxAge time.Duration, wanted func(*fleet) bool) error {
 	var pending []chan struct{}
+	missed := false // a survey that is under way does not ask the caller
 	err := c.look(ctx, func(s *state) {
 		for _, f := range s.fleets {
-			if !f.survey.Fixed && (f.surveyed.IsZero() || s.now.Sub(f.surveyed) > maxAge) && wanted(f) {
+			if unheard := f.unheard(ctx); !f.survey.Fixed && (unheard || f.surveyed.IsZero() || s.now.Sub(f.surveyed) > maxAge) && wanted(f) {
+				if owner, known := backend.OwnerOf(ctx); known {
+					s.witness(f, owner)
+				}
+				missed = missed || unheard && f.surveying != nil
 				s.survey(f)
 				pending = append(pending, f.surveying)
 			}
@@ -158,6 +172,9 @@ func (c *Controller) refreshSome(ctx context.Context, maxAge time.Duration, want
 		case <-ctx.Done():
 			return ctx.Err()
 		}
+	}
+	if missed && err == nil {
+		return c.refreshSome(ctx, surveyEngineEvery, wanted)
 	}
 	return err
 }

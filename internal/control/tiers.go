@@ -82,6 +82,7 @@ func (s *state) course(j *ledger.Job, lane ledger.Lane, route farm.Queue) (c cou
 		if f.rents() {
 			barred = append(barred, s.unpaid(f, j.ID)...)
 		}
+		barred = append(barred, s.closedHosts(f, j.Owner)...)
 		if c.fleets, candidates = append(c.fleets, name), append(candidates, f); len(barred) > 0 {
 			if c.barred == nil {
 				c.barred = map[string][]string{}

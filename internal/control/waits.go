@@ -175,6 +175,9 @@ func (s *state) reason(j *ledger.Job, lane ledger.Lane, explainer schedule.Expla
 		_, whys := s.able(j.Spec, j.Books.LeftOut, step, request, route.Fleets)
 		reason.Message = "cannot run as the farm is now: " + strings.Join(whys, "; ")
 	}
+	if blocked {
+		reason = s.loginReason(j, s.course(j, lane, route).fleets, reason)
+	}
 	unread := (request.GPU.Cards() > 0 || step.Needs.OfCards()) && slices.ContainsFunc(route.Fleets, func(name string) bool {
 		f := s.fleet(name)
 		return !f.cardsKnown() || !blocked && f.surveying != nil && !f.engine()

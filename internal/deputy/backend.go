@@ -38,6 +38,7 @@ var _ interface {
 	backend.Previewer
 	backend.Examiner
 	backend.Foreseer
+	backend.Deputed
 	backend.Terminals
 } = (*Backend)(nil)
 
@@ -63,7 +64,10 @@ func (b *Backend) Survey(ctx context.Context, fleet farm.Fleet, cardsSince time.
 	return b.own.Survey(ctx, fleet, cardsSince)
 }
 
-// SurveyAs is a fleet as an owner claims to see it.
+// Own implements backend.Deputed.
+func (b *Backend) Own() ledger.Owner { return b.pool.self }
+
+// SurveyAs implements backend.Deputed.
 func (b *Backend) SurveyAs(ctx context.Context, owner ledger.Owner, fleet farm.Fleet, cardsSince time.Time) (backend.Survey, error) {
 	return ask(ctx, b, surveyCall(), owner, surveyRequest{fleet, cardsSince})
 }

@@ -19,9 +19,13 @@ import (
 
 // openBackends returns the backends by their names in farm.yaml. None reaches out until it is used.
 func openBackends(h home.Home, site proctree.Site) (backends map[string]backend.Backend, closeAll func()) {
-	local := host.NewLocal(host.Config{Dir: h.Dir, Site: site})
-	logins := ssh.NewLogins(h)
-	clusters := kubernetes.NewBackend(h)
+	return backendsOf(h, host.Config{Dir: h.Dir, Site: site}, "")
+}
+
+// backendsOf returns those that use the credentials of the account that they run as. guest is its name, in a deputy.
+func backendsOf(h home.Home, here host.Config, guest string) (backends map[string]backend.Backend, closeAll func()) {
+	local, logins, clusters := host.NewLocal(here), ssh.NewLogins(h), kubernetes.NewBackend(h)
+	logins.Guest, clusters.Guest = guest, guest != ""
 	batch := slurm.NewBackend(h, logins, os.Environ())
 	backends = map[string]backend.Backend{
 		farm.Deadline:   deadline.NewBackend(h, os.Environ()),

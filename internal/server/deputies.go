@@ -5,9 +5,11 @@ import (
 	"log/slog"
 	"os"
 
+	"github.com/croft/croft/internal/account"
 	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/backend/host"
-	"github.com/croft/croft/internal/core/farm"
+	"github.com/croft/croft/internal/backend/remote"
+	"github.com/croft/croft/internal/core/ledger"
 	"github.com/croft/croft/internal/deputy"
 	"github.com/croft/croft/internal/home"
 	"github.com/croft/croft/internal/runner/proctree"
@@ -24,8 +26,11 @@ func Deputy() int {
 
 // deputyBackends are those that run other accounts' jobs. The rest refuse them.
 func deputyBackends(h home.Home, setup deputy.Setup) (backends map[string]backend.Backend, closeAll func()) {
-	local := host.NewLocal(host.Config{Dir: h.Dir, Deputy: setup.Program})
-	return map[string]backend.Backend{farm.Local: local}, local.Close
+	if err := deputy.TakeEnvironment(); err != nil {
+		fmt.Fprintln(os.Stderr, "croft deputy:", err)
+	}
+	remote.Installed = setup.Installed
+	return backendsOf(h, host.Config{Dir: h.Dir, Deputy: setup.Program}, account.Name(ledger.Owner(os.Geteuid())))
 }
 
 // openDeputies returns the pool, and backends that make each call as the job's owner. None starts until it is needed.

@@ -9,7 +9,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
@@ -21,6 +20,7 @@ import (
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/lease"
+	"github.com/croft/croft/internal/core/refuse"
 	"github.com/croft/croft/internal/home"
 )
 
@@ -29,6 +29,9 @@ const defaultSlots = 20
 
 // Backend serves all Kubernetes fleets.
 type Backend struct {
+	// Guest is set, before use, in the deputy of an account on a shared server.
+	Guest bool
+
 	home      home.Home
 	following sync.WaitGroup
 
@@ -83,9 +86,9 @@ func (b *Backend) allocation(ref backend.Ref) (*allocation, error) {
 		return a, nil
 	}
 	a := &allocation{backend: b, ref: ref, mirror: b.mirror(ref), ordered: make(chan struct{}, 1)}
-	err := json.Unmarshal(ref.Handle, &a.address)
-	if err != nil {
-		return nil, fmt.Errorf("reading the handle of allocation %d: %w", ref.ID, err)
+	var err error
+	if a.address, err = b.addressOfRef(ref); err != nil {
+		return nil, err
 	}
 	if a.home, err = b.home.ID(); err != nil {
 		return nil, err
@@ -93,10 +96,10 @@ func (b *Backend) allocation(ref backend.Ref) (*allocation, error) {
 	if err := a.recallPod(); err != nil {
 		return nil, err
 	}
-	n := b.namespaces[string(ref.Handle)]
+	n := b.namespaces[string(raw(a.address))]
 	if n == nil {
 		n = &namespace{client: cluster.New(a.address)}
-		b.namespaces[string(ref.Handle)] = n
+		b.namespaces[string(raw(a.address))] = n
 	}
 	if n.users++; n.users == 1 {
 		var ctx context.Context
@@ -110,7 +113,7 @@ func (b *Backend) allocation(ref backend.Ref) (*allocation, error) {
 
 func (b *Backend) forget(a *allocation) {
 	b.mu.Lock()
-	if n := b.namespaces[string(a.ref.Handle)]; b.allocations[a.ref.Key] == a {
+	if n := b.namespaces[string(raw(a.address))]; b.allocations[a.ref.Key] == a {
 		delete(b.allocations, a.ref.Key)
 		if n.users--; n.users == 0 {
 			n.stop()
@@ -131,18 +134,18 @@ func (*Backend) Survey(_ context.Context, fleet farm.Fleet, _ time.Time) (backen
 }
 
 // Admit implements backend.Backend. It refuses a job for which there can be no manifest.
-func (*Backend) Admit(_ context.Context, fleet farm.Fleet, spec *job.Spec) error {
+func (b *Backend) Admit(_ context.Context, fleet farm.Fleet, spec *job.Spec) error {
 	for step := range spec.Steps {
 		if _, err := manifest("", "", backend.Launch{Fleet: fleet, Spec: *spec, Step: step}); err != nil {
 			return err
 		}
 	}
-	return nil
+	return refuse.Wrap(b.admitGuest(fleet))
 }
 
 // Name implements backend.Backend. The handle keeps to the context that is current now.
 func (*Backend) Name(fleet farm.Fleet, _ string) (string, json.RawMessage) {
-	return backend.NewKey(), raw(addressOf(fleet))
+	return backend.NewKey(), raw(handle{addressOf(fleet), written(fleet)})
 }
 
 // Preview implements backend.Previewer. It needs no cluster.
@@ -151,7 +154,7 @@ func (b *Backend) Preview(_ context.Context, launch backend.Launch) (string, err
 	if err != nil {
 		return "", err
 	}
-	m, err := manifest(id, addressOf(launch.Fleet).Namespace, launch)
+	m, err := manifest(id, b.address(launch.Fleet).Namespace, launch)
 	if err != nil {
 		return "", err
 	}
@@ -217,9 +220,10 @@ func (b *Backend) Remove(ctx context.Context, _ job.ID, refs []backend.Ref) erro
 	defer cancel()
 	var errs []error
 	for _, ref := range refs {
-		var address cluster.Address
-		if b.mirror(ref).Live() && json.Unmarshal(ref.Handle, &address) == nil {
-			_ = deleteJob(ctx, cluster.New(address), ref.Key)
+		if b.mirror(ref).Live() {
+			if address, err := b.addressOfRef(ref); err == nil {
+				_ = deleteJob(ctx, cluster.New(address), ref.Key)
+			}
 		}
 		errs = append(errs, os.RemoveAll(string(b.mirror(ref))))
 	}

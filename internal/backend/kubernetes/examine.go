@@ -26,7 +26,7 @@ type right struct {
 
 // Examine implements backend.Examiner. It changes nothing in the cluster.
 func (b *Backend) Examine(ctx context.Context, fleet farm.Fleet) []backend.Finding {
-	address, s := addressOf(fleet), settingsOf(fleet)
+	address, s := b.address(fleet), settingsOf(fleet)
 	c := cluster.New(address)
 	brief, cancel := context.WithTimeout(ctx, reachTime)
 	defer cancel()

@@ -38,6 +38,8 @@ type Install struct {
 	Kind string
 	// Workdir is a fleet's, and Folder the agent's own within it.
 	Workdir, Folder string
+	// Private refuses a Workdir that another account has made.
+	Private bool
 	// Needs is a program for which the user's login scripts are run, if it cannot give its version without them.
 	Needs string
 	// Runners is a local folder that may have builds of croft for other systems.
@@ -60,8 +62,11 @@ func (d dialogue) bootstrap(ctx context.Context, install Install) (dir string, e
 	if err != nil {
 		return "", err
 	}
-	script := `set -e; croft_mask=$(umask); umask 077; croft_work=` + ShellPath(cmp.Or(install.Workdir, DefaultWorkdir)) +
-		`; mkdir -p "$croft_work/bin"; croft_work=$(cd "$croft_work" && pwd); printf 'croft-bin %s\n' "$croft_work/bin"`
+	script := `set -e; croft_mask=$(umask); umask 077; croft_work=` + ShellPath(cmp.Or(install.Workdir, DefaultWorkdir))
+	if install.Private {
+		script += `; mkdir -p "$croft_work"; [ -O "$croft_work" ] && [ ! -h "$croft_work" ] || { echo "$croft_work belongs to another account" >&2; exit 1; }`
+	}
+	script += `; mkdir -p "$croft_work/bin"; croft_work=$(cd "$croft_work" && pwd); printf 'croft-bin %s\n' "$croft_work/bin"`
 	bin, err := d.ask(script, "croft-bin")
 	if err != nil {
 		return "", fmt.Errorf("%w; give the fleet a workdir that you can write to there", err)
@@ -153,13 +158,16 @@ var programs struct {
 	byPath map[string]program
 }
 
+// Installed is the file that the running program is a copy of, if it is one. Other systems' builds are beside it. Set it before use.
+var Installed string
+
 // programFor finds the build for a system as uname -sm names it: one that was put aside for it, or else this one.
 func programFor(system, runners string) (program, error) {
 	goos, machine, _ := strings.Cut(strings.ToLower(system), " ")
 	goarch := cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[machine], machine)
 	name := filepath.Base("croft-" + goos + "-" + goarch)
 	self, _ := os.Executable()
-	for _, dir := range append([]string{runners}, shippedBeside(self)...) {
+	for _, dir := range append([]string{runners}, shippedBeside(cmp.Or(Installed, self))...) {
 		if _, err := os.Stat(filepath.Join(dir, name)); err == nil {
 			return openProgram(filepath.Join(dir, name))
 		}

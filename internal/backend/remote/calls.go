@@ -73,7 +73,7 @@ func (l *Link) Start(ctx context.Context, launch backend.Launch) error {
 	if m.Sent() && !m.Live() {
 		return nil
 	}
-	s, err := l.connect(ctx)
+	s, err := l.located(ctx)
 	if err != nil {
 		return err
 	}

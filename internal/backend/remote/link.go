@@ -156,19 +156,28 @@ func (l *Link) open() (_ *session, err error) {
 			_ = shell.Close() // err says why
 		}
 	}()
-	s, talk := &session{}, dialogue{shell, bufio.NewReader(shell)}
-	if s.dir, err = talk.bootstrap(ctx, l.Install); err != nil {
+	talk := dialogue{shell, bufio.NewReader(shell)}
+	dir, err := talk.bootstrap(ctx, l.Install)
+	if err != nil {
 		return nil, err
 	}
-	transport := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
-		return pipeConn{talk.in, shell, shell.Close}, nil
-	}}
+	s, err := l.converse(pipeConn{talk.in, shell, shell.Close})
+	if err == nil {
+		s.dir = dir
+	}
+	return s, err
+}
+
+// converse begins a session on a connection whose other end serves an agent's calls.
+func (l *Link) converse(conn net.Conn) (*session, error) {
+	transport := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return conn, nil }}
 	transport.Protocols, transport.HTTP2 = connection()
-	if s.conn, err = transport.NewClientConn(l.ctx, "http", "agent:80"); err != nil {
+	calls, err := transport.NewClientConn(l.ctx, "http", "agent:80")
+	if err != nil {
 		return nil, err
 	}
-	s.client = &http.Client{Transport: s.conn, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	return s, nil
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &session{conn: calls, client: &http.Client{Transport: calls, CheckRedirect: stay}}, nil
 }
 
 // post makes a call, and returns the body of its reply.
@@ -194,6 +203,9 @@ func post[In any](ctx context.Context, l *Link, path string, in In) (io.ReadClos
 	}
 	defer reply.Body.Close() //nolint:errcheck // only read
 	text, _ := io.ReadAll(io.LimitReader(reply.Body, largestError))
+	if reply.StatusCode == http.StatusServiceUnavailable {
+		return nil, relayedFailure(strings.TrimSpace(string(text)))
+	}
 	if err = fmt.Errorf("on %s: %s", l.Name, strings.TrimSpace(string(text))); reply.StatusCode == http.StatusUnprocessableEntity {
 		err = refuse.Wrap(err)
 	}

@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/backend/remote"
 	"github.com/croft/croft/internal/backend/ssh"
 	"github.com/croft/croft/internal/core/farm"
@@ -32,15 +31,14 @@ type machine struct {
 	stopped chan struct{}
 	// trouble is why it should not be left alone, as it last said.
 	trouble atomic.Pointer[string]
+	// relaying is set while its tenant's deputy has a line to it. lining is a lock, held while one is made.
+	relaying atomic.Bool
+	lining   chan struct{}
 }
 
 func (b *Backend) keyring(name string) ssh.Keyring {
 	return ssh.Keyring(filepath.Join(b.home.Dir, "rented", filepath.Base(name)))
 }
-
-func (b *Backend) mirrors() string { return filepath.Join(b.home.Dir, "remote") }
-
-func (b *Backend) mirror(ref backend.Ref) remote.Mirror { return remote.MirrorOf(b.mirrors(), ref) }
 
 // shell is the one way onto a machine.
 func (b *Backend) shell(ctx context.Context, w rent.Worker) (remote.Shell, error) {
@@ -72,7 +70,7 @@ func (b *Backend) machine(w rent.Worker) *machine {
 		return m
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	m := &machine{stop: stop, stopped: make(chan struct{}), Link: remote.NewLink(remote.Config{
+	m := &machine{stop: stop, stopped: make(chan struct{}), lining: make(chan struct{}, 1), Link: remote.NewLink(remote.Config{
 		Name: w.Name, Mirrors: b.mirrors(),
 		Install: remote.Install{Kind: farm.Local, Folder: w.Name, Runners: filepath.Join(b.home.Dir, "runners")},
 		Dial: func(ctx context.Context) (remote.Shell, error) {

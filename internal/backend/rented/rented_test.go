@@ -178,7 +178,7 @@ func (h *hire) launchOf(script, store string, environ []string) backend.Launch {
 		Fleet: h.vendor.Fleet(), Spec: spec, Expected: 1, Placement: place.Placement{Node: name, CPUs: unit.CPU},
 		Orders: []lease.Order{{Seq: 1, Grants: lease.Grants{{Count: 2, Attempt: 1}}}},
 	}
-	launch.Key, launch.Handle = h.Name(launch.Fleet, name)
+	launch.Key, launch.Handle = h.Backend.Name(launch.Fleet, name)
 	return launch
 }
 

@@ -11,13 +11,13 @@ import (
 var _ backend.Terminals = (*Backend)(nil)
 
 // Terminal implements backend.Terminals.
-func (b *Backend) Terminal(ctx context.Context, ref backend.Ref, ask terminal.Ask) (terminal.Reply, error) {
-	w, err := b.worker(ref)
+func (a allocations) Terminal(ctx context.Context, ref backend.Ref, ask terminal.Ask) (terminal.Reply, error) {
+	link, gone, err := a.reach(ref)
 	if err != nil {
 		return terminal.Reply{}, err
 	}
-	if w.Gone != nil {
-		return terminal.Reply{}, errors.New(w.Gone.Why)
+	if gone != nil {
+		return terminal.Reply{}, errors.New(gone.Why)
 	}
-	return b.machine(w).Terminal(ctx, ref, ask)
+	return link.Terminal(ctx, ref, ask)
 }

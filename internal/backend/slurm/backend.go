@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/croft/croft/internal/backend"
+	"github.com/croft/croft/internal/backend/remote"
 	"github.com/croft/croft/internal/backend/ssh"
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/job"
@@ -71,9 +72,18 @@ func (b *Backend) Close() {
 	}
 }
 
-// targetOf is a fleet's handle. Without a host its workdir is filled in now, since a later server may have other variables.
+// handle has a target as the server's own account reaches it, and the workdir as the farm has it, which a guest fills in for itself.
+type handle struct {
+	ssh.Target
+	Written string `json:"written_workdir,omitempty"`
+}
+
 func (b *Backend) targetOf(fleet farm.Fleet) ssh.Target {
-	t := ssh.TargetOf(fleet, fleet.Host)
+	return b.filled(ssh.TargetOf(fleet, fleet.Host))
+}
+
+// filled gives a target with no host its workdir in full, since a later server may have other variables.
+func (b *Backend) filled(t ssh.Target) ssh.Target {
 	if t.Host != "" {
 		return t
 	}
@@ -124,11 +134,15 @@ func (b *Backend) reach(t ssh.Target) (login, error) {
 
 // with calls f with an allocation's login node.
 func (b *Backend) with(ref backend.Ref, f func(login) error) error {
-	var t ssh.Target
-	if err := json.Unmarshal(ref.Handle, &t); err != nil {
+	var h handle
+	if err := json.Unmarshal(ref.Handle, &h); err != nil {
 		return fmt.Errorf("reading the handle of allocation %d: %w", ref.ID, err)
 	}
-	l, err := b.reach(t)
+	if b.logins.Guest != "" {
+		h.Workdir = h.Written
+		h.Target = b.filled(h.Target)
+	}
+	l, err := b.reach(h.Target)
 	if err != nil {
 		return err
 	}
@@ -151,16 +165,17 @@ func (b *Backend) Admit(ctx context.Context, fleet farm.Fleet, spec *job.Spec) e
 	}
 	ctx, cancel := context.WithTimeout(ctx, 3*admitTime)
 	defer cancel()
-	if err := l.Admit(ctx, fleet, spec); refuse.Is(err) {
-		return err
+	// A guest who is not let in would only hold slots that others could use.
+	if err := l.Admit(ctx, fleet, spec); refuse.Is(err) || b.logins.Guest != "" && errors.Is(err, remote.ErrHeld) {
+		return refuse.Wrap(err)
 	}
 	return nil
 }
 
 // Name implements backend.Backend.
 func (b *Backend) Name(fleet farm.Fleet, _ string) (string, json.RawMessage) {
-	handle, _ := json.Marshal(b.targetOf(fleet)) // plain strings cannot fail
-	return backend.NewKey(), handle
+	data, _ := json.Marshal(handle{b.targetOf(fleet), fleet.Workdir}) // plain strings cannot fail
+	return backend.NewKey(), data
 }
 
 // Preview implements backend.Previewer.

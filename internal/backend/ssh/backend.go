@@ -40,7 +40,7 @@ func (b Backend) with(ref backend.Ref, f func(*remote.Link) error) error {
 }
 
 // Traits implements backend.Backend.
-func (Backend) Traits() backend.Traits { return backend.Traits{} }
+func (Backend) Traits() backend.Traits { return backend.Traits{Logins: true} }
 
 // Admit implements backend.Backend. Surveys say all that is known of a host.
 func (Backend) Admit(context.Context, farm.Fleet, *job.Spec) error { return nil }

@@ -57,6 +57,9 @@ func (t Target) args(options ...string) []string {
 
 // Logins holds a home's connections, one for each agent.
 type Logins struct {
+	// Guest is the account's name, in its deputy on a shared server. Set it before use.
+	Guest string
+
 	home home.Home
 
 	mu    sync.Mutex
@@ -82,13 +85,15 @@ func (l *Logins) Link(t Target, kind, needs string) (*remote.Link, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Hosts often share their home folders.
+	install := remote.Install{Kind: kind, Needs: needs, Workdir: t.Workdir, Folder: id + "/" + kind + "-" + t.name(), Runners: filepath.Join(l.home.Dir, "runners")}
+	// A fleet's workdir may be the same for everyone, and holds programs.
+	if l.Guest != "" && t.Workdir != "" {
+		install.Workdir, install.Private = t.Workdir+"/croft-"+url.QueryEscape(l.Guest), true
+	}
 	link := remote.NewLink(remote.Config{
-		Name: t.Host, Mirrors: filepath.Join(l.home.Dir, "remote"),
+		Install: install, Name: t.Host, Mirrors: filepath.Join(l.home.Dir, "remote"),
 		Dial: func(context.Context) (remote.Shell, error) { return l.dial(t) },
-		// Hosts often share their home folders.
-		Install: remote.Install{
-			Kind: kind, Needs: needs, Workdir: t.Workdir, Folder: id + "/" + kind + "-" + t.name(), Runners: filepath.Join(l.home.Dir, "runners"),
-		},
 	})
 	l.links[agentOf{t, kind}] = link
 	return link, nil

@@ -34,8 +34,10 @@ const (
 type KubernetesSettings struct {
 	// Kubeconfig lists absolute files, of which the first to give a thing wins. With none, croft is inside the cluster.
 	Kubeconfig []string `json:"kubeconfig,omitempty"`
-	Context    string   `json:"context,omitempty"`
-	Namespace  string   `json:"namespace,omitempty"`
+	// KubeconfigNamed says that the farm names it. Otherwise the guests of a shared server each use their own.
+	KubeconfigNamed bool   `json:"kubeconfig_named,omitempty"`
+	Context         string `json:"context,omitempty"`
+	Namespace       string `json:"namespace,omitempty"`
 	// Image serves the jobs that name none.
 	Image          string            `json:"image,omitempty"`
 	ServiceAccount string            `json:"service_account,omitempty"`

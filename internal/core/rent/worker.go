@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/ledger"
 )
 
 // Worker is a rented machine, as the backend that runs work on it sees it.
@@ -21,6 +22,8 @@ type Worker struct {
 	Deadline time.Time
 	// Idle is how long it is kept with nothing to do.
 	Idle time.Duration
+	// Tenant is the one owner whose tasks it runs, once it has been kept for any.
+	Tenant *ledger.Owner
 	// Gone is set once its end is confirmed.
 	Gone *Gone
 }

@@ -51,7 +51,7 @@ func setKubernetes(s *farm.KubernetesSettings, key, text, dir string) (err error
 	switch key {
 	case "kubeconfig":
 		if text, err = locate(dir, text); err == nil {
-			s.Kubeconfig = []string{text}
+			s.Kubeconfig, s.KubeconfigNamed = []string{text}, true
 		}
 	case "context":
 		s.Context = text

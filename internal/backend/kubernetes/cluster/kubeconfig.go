@@ -41,6 +41,12 @@ func (a Address) Pinned() Address {
 	return a
 }
 
+// Check says why the files do not lead to a namespace.
+func (a Address) Check() error {
+	_, err := a.read()
+	return err
+}
+
 // access is all that the files say of an address.
 type access struct {
 	Address
