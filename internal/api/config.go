@@ -22,6 +22,8 @@ type Config struct {
 	Deputies *deputy.Pool
 	Tokens   *token.Ring
 	Limits   Limits
+	// Dashboard is nil for a server that has none.
+	Dashboard Dashboard
 }
 
 // table is every route.
@@ -31,6 +33,9 @@ func (r routes) table() []route {
 		r.farmRoutes(),
 		r.secretRoutes(),
 		r.tokenRoutes(),
+		r.browseRoutes(),
+		r.priceRoutes(),
+		r.dashboardRoutes(),
 		r.serverRoutes(),
 	)
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/croft/croft/internal/runner/proctree"
 	"github.com/croft/croft/internal/store"
 	"github.com/croft/croft/internal/token"
+	"github.com/croft/croft/internal/web"
 )
 
 const (
@@ -148,7 +149,10 @@ func answer(ctx context.Context, h home.Home, config api.Config, opts Options) (
 			return err
 		}
 	}
+	dashboard := &web.Dashboard{}
+	config.Dashboard = dashboard
 	server := api.NewServer(config)
+	dashboard.Front(server)
 	server.BaseContext = func(net.Listener) context.Context { return ctx }
 	server.ErrorLog = slog.NewLogLogger(opts.Log.Handler(), slog.LevelWarn)
 	defer drain(server)

@@ -17,3 +17,6 @@ CREATE TABLE tokens (
     digest BLOB NOT NULL UNIQUE, -- SHA-256 of the secret, which is not kept
     record TEXT NOT NULL         -- team.Token
 ) STRICT;
+
+-- What a search for jobs looks at, so that it need not read their rows.
+CREATE INDEX jobs_listed ON jobs (id, state, owner, name);

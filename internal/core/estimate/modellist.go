@@ -1,0 +1,4 @@
+package estimate
+
+// Models lists the built-in models.
+func Models() []Model { return append([]Model{}, models[:]...) }
