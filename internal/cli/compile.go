@@ -57,6 +57,9 @@ func (a *app) compile(cmd *cobra.Command, flags *jobFlags, args []string) (jobfi
 	if slices.ContainsFunc(j.Spec.Context.Variables, func(v job.Variable) bool { return v.Name == tokenVariable && v.Value != "" }) {
 		return j, refuse.Errorf("%s is never stored with a job; if its tasks need a token, keep one with `croft secret set %[1]s` and pass --secret %[1]s", tokenVariable)
 	}
+	if flags.adjust != nil {
+		flags.adjust(&j.Spec, d.draft)
+	}
 	if err := a.size(cmd.Context(), &j.Spec, d.draft); err != nil || settings == nil {
 		return j, err
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/format/jobfile"
 )
 
@@ -17,6 +18,8 @@ type jobFlags struct {
 	pathRules    string
 	// optional is set for a command that needs nothing to run.
 	optional bool
+	// adjust, if set, changes the job before a project's limits apply to it.
+	adjust func(*job.Spec, *jobfile.Draft)
 }
 
 type jobFlag struct {

@@ -72,7 +72,7 @@ func (a *app) root() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("Jobs:", a.run(), a.submit(), a.ls(), a.show(), a.compareJobs(), a.logs(), a.why(), a.wait(), a.cancel(), a.retry(), a.outputs(), a.rm(), a.secret(), a.check(), a.export())
+	group("Jobs:", a.run(), a.submit(), a.shell(), a.ls(), a.show(), a.compareJobs(), a.logs(), a.why(), a.wait(), a.cancel(), a.retry(), a.outputs(), a.rm(), a.secret(), a.check(), a.export())
 	group("Prices:", a.plan(), a.offers(), a.cost())
 	group("The farm:", a.status(), a.farm(), a.config(), a.doctor(), a.serve(), a.shutdown(), a.version())
 	group("Placement:", a.place(), a.simulate(), a.rebalance())

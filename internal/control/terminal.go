@@ -18,8 +18,8 @@ func (f *fleet) hasTerminals() bool {
 	return ok && !f.engine()
 }
 
-// Terminal passes an Ask to the runner of a shell, for its owner alone. A runner that cannot be reached is the reply's Trouble.
-func (c *Controller) Terminal(ctx context.Context, caller ledger.Owner, id job.ID, ask terminal.Ask) (terminal.Reply, error) {
+// Terminal passes an Ask to the runner of a shell. A runner that cannot be reached is the reply's Trouble.
+func (c *Controller) Terminal(ctx context.Context, id job.ID, ask terminal.Ask) (terminal.Reply, error) {
 	var (
 		terminals backend.Terminals
 		ref       backend.Ref
@@ -31,8 +31,6 @@ func (c *Controller) Terminal(ctx context.Context, caller ledger.Owner, id job.I
 		switch {
 		case err != nil:
 			refusal = err
-		case j.Owner != caller:
-			refusal = refuse.Errorf("job %s is not yours, and only its owner may use its terminal", id)
 		case !j.Spec.Interactive():
 			refusal = refuse.Errorf("job %s is not a shell; `croft logs -f %[1]s` follows its output", id)
 		default:
