@@ -59,6 +59,9 @@ type Job struct {
 	Engine job.Engine `json:"engine,omitempty"`
 	Conda  []string   `json:"conda,omitempty"`
 	Repeat job.Repeat `json:"repeat,omitzero"`
+	// Notify is its webhook, masked. Deliveries are left out of listings.
+	Notify     job.Webhook `json:"notify,omitempty"`
+	Deliveries []Delivery  `json:"deliveries,omitempty"`
 	// Destinations are in the reply to a preview.
 	Destinations []Destination `json:"destinations,omitempty"`
 }
@@ -226,6 +229,7 @@ func jobOf(v control.View) Job {
 		SubmittedAt: v.Submitted, StartedAt: unlessZero(v.Started), EndedAt: unlessZero(v.Ended),
 		Usage: v.Usage, TimeLeft: v.TimeLeft, Cancelling: v.Cancelling, Report: Report{v.Percent, v.Status},
 		Image: v.Image, Engine: v.Engine, Conda: v.Conda, Attachments: v.Attachments, Repeat: v.Repeat, Unknown: v.Unknown,
+		Notify: v.Notify, Deliveries: v.Deliveries,
 	}
 	for _, step := range v.Steps {
 		j.Steps = append(j.Steps, StepStatus(step))

@@ -174,6 +174,7 @@ func (a *app) printDetail(d detail) {
 	fact("repeats", repeatText(d.Repeat))
 	fact("queue", queueText(d))
 	fact("after", jobsText(d.Settings.After, ""))
+	fact("notify", notifyText(d.Job))
 	fact("submitted", clock(d.SubmittedAt))
 	if d.StartedAt != nil {
 		fact("started", fmt.Sprintf("%s, after waiting %s", clock(*d.StartedAt), span(d.SubmittedAt, d.StartedAt)))

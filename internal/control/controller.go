@@ -40,6 +40,7 @@ type Controller struct {
 	calls    chan call
 	watchers watchers
 	applied  chan struct{}
+	noticed  chan struct{}
 	// removals has a lock for each owner: see removalOf.
 	removals sync.Map
 	// moving lets one rebalancing go on at a time.
@@ -64,6 +65,7 @@ func Start(db *store.Store, backends map[string]backend.Backend, log *slog.Logge
 func StartRenting(db *store.Store, backends map[string]backend.Backend, renter Renter, log *slog.Logger) (*Controller, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	c := &Controller{store: db, backends: backends, renter: renter, log: log, calls: make(chan call), applied: make(chan struct{}, 1), stop: stop, stopped: make(chan struct{})}
+	c.noticed = make(chan struct{}, 1)
 	s, err := c.load(ctx)
 	if err != nil {
 		stop()

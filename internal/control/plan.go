@@ -42,6 +42,9 @@ func (c *Controller) Plan(ctx context.Context, sub Submission, thorough bool) (P
 	if err := spec.Validate(); err != nil {
 		return Plan{}, refuse.Wrap(err)
 	}
+	if err := sub.hideWebhook(); err != nil {
+		return Plan{}, err
+	}
 	if err := c.resolveAfter(&sub); err != nil {
 		return Plan{}, err
 	}

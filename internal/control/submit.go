@@ -26,6 +26,8 @@ type Submission struct {
 	DryRun bool
 	// CanTravel asks for ErrNotPortable where that applies. Without it, such a job keeps to the fleets that see its files.
 	CanTravel bool
+
+	webhook job.Webhook
 }
 
 // Submit returns once the job is on disk.
@@ -45,6 +47,9 @@ func (c *Controller) Submit(ctx context.Context, sub Submission) (summary ledger
 func (c *Controller) accept(ctx context.Context, sub *Submission) (admission, error) {
 	if err := sub.Spec.Validate(); err != nil {
 		return admission{}, refuse.Wrap(err)
+	}
+	if err := sub.hideWebhook(); err != nil {
+		return admission{}, err
 	}
 	if err := c.Secrets().Admit(sub.Owner, &sub.Spec.Context); err != nil {
 		return admission{}, err
@@ -94,7 +99,7 @@ func (s *state) submit(sub Submission, admitted admission) (ledger.Summary, erro
 	s.lastJob++
 	s.admit(j)
 	s.touch(j)
-	s.changes.Submissions = append(s.changes.Submissions, store.Submission{Job: j, Token: sub.Token, Context: sub.Spec.Context})
+	s.changes.Submissions = append(s.changes.Submissions, store.Submission{Job: j, Token: sub.Token, Context: sub.Spec.Context, Webhook: sub.webhook})
 	return j.Summary, nil
 }
 

@@ -30,6 +30,8 @@ type View struct {
 	// Steps, for a job of several, and Attachments may be large, and are not in listings.
 	Steps       []ledger.Step
 	Attachments *job.Attachments
+	// Deliveries are those to its webhook, and are not in listings either.
+	Deliveries []store.Delivery
 }
 
 // detail adds what listings leave out.
@@ -59,6 +61,9 @@ func (c *Controller) View(ctx context.Context, id job.ID) (View, error) {
 	}
 	views, err := c.views(ctx, []ledger.Summary{summary}, true)
 	view := views[0]
+	if err == nil && view.Notify != "" {
+		view.Deliveries, err = c.store.Deliveries(id)
+	}
 	if err == nil && (view.Several && view.Steps == nil || view.Attached != "" && view.Attachments == nil) { // it is over
 		j, err := c.store.Job(id)
 		if err != nil {

@@ -107,6 +107,7 @@ func Serve(ctx context.Context, h home.Home, opts Options) (err error) {
 	var chores sync.WaitGroup
 	chores.Go(func() { keepFreeing(ctx, h, deputies, db, controller, opts.Log) })
 	chores.Go(func() { keepBudgeting(ctx, controller, opts.Log) })
+	chores.Go(func() { keepNotifying(ctx, deputies, db, controller, opts.Log) })
 	defer chores.Wait()
 	defer stop()
 	self := api.Server{PID: os.Getpid(), Version: Version(), Build: Build(), Host: hostname, Home: h.Dir, StartedAt: time.Now()}

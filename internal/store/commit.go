@@ -25,12 +25,14 @@ type Changes struct {
 	Removed     []job.ID
 	Farm        *farm.Farm
 	Drained     *farm.Places
+	Notices     []Notice
 	// Urgent marks changes that may use the space kept in reserve.
 	Urgent bool
 
-	rentals []*rent.Rental
-	refused []string
-	secrets []Secret
+	rentals   []*rent.Rental
+	refused   []string
+	attempted []Parcel
+	secrets   []Secret
 }
 
 // Submission is what is stored once for a job.
@@ -38,6 +40,8 @@ type Submission struct {
 	Job     *ledger.Job
 	Token   string
 	Context job.Context
+	// Webhook is whole here, and masked in the job.
+	Webhook job.Webhook
 }
 
 // Commit returns once the changes are on disk. After an error none of them is.
@@ -69,11 +73,15 @@ func (s *Store) transact(c Changes) error {
 	var err error
 	each(&err, c.Jobs, s.putJob)
 	each(&err, c.Submissions, s.putSubmission)
+	each(&err, c.Submissions, s.putWebhook)
+	each(&err, c.Notices, s.putNotice)
+	each(&err, c.attempted, s.putAttempted)
 	each(&err, c.Respecified, s.putSpec)
 	each(&err, c.Allocations, s.putAllocation)
 	each(&err, c.Attempts, s.putAttempt)
 	each(&err, c.Released, s.release)
 	each(&err, c.Removed, s.remove)
+	each(&err, c.Removed, s.dropDeliveries)
 	each(&err, c.rentals, s.putRental)
 	each(&err, c.refused, s.dropRental)
 	each(&err, c.secrets, s.putSecret)

@@ -20,6 +20,7 @@ func (d *Draft) apply(j *Job, ctx job.Context) []fault {
 	spec := &j.Spec
 	ctx.Variables = lastOfEach(slices.Concat(ctx.Variables, d.env))
 	spec.Name, spec.After, spec.Context = cmp.Or(d.name, spec.Name), distinct(d.after), ctx
+	spec.Notify = *cmp.Or(d.notify, &spec.Notify)
 	replace(&spec.Retry.On, d.retryOn)
 	fillIn(spec, d.defaults)
 	d.change.Apply(spec)

@@ -48,6 +48,7 @@ type Draft struct {
 	confidence             *float64
 	rent                   renting
 	fit, like              *string
+	notify                 *job.Webhook
 
 	config                   *string
 	profiles, labels, params []string
@@ -74,7 +75,7 @@ func (d *Draft) Set(flag, value string) error {
 		return refuse.Errorf("unknown flag --%s%s", flag, refuse.Hint("--"+flag, flags))
 	}
 	if err := o.set(d, value); err != nil {
-		if quoted := fmt.Sprintf("%.64q", value); o.Name != "env" && o.Name != "secret" && !strings.Contains(err.Error(), quoted) {
+		if quoted := fmt.Sprintf("%.64q", value); !slices.Contains([]string{"env", "secret", "notify"}, o.Name) && !strings.Contains(err.Error(), quoted) {
 			return refuse.Errorf("--%s %s: %w", o.Name, quoted, err)
 		}
 		return refuse.Errorf("--%s: %w", o.Name, err)
@@ -155,7 +156,7 @@ func (d *Draft) Override(flags *Draft) {
 	d.signal = cmp.Or(flags.signal, d.signal)
 	d.grace = cmp.Or(flags.grace, d.grace)
 	d.checkpoint = cmp.Or(flags.checkpoint, d.checkpoint)
-	d.setup = cmp.Or(flags.setup, d.setup)
+	d.setup, d.notify = cmp.Or(flags.setup, d.setup), cmp.Or(flags.notify, d.notify)
 	d.conda, d.channels = cmp.Or(flags.conda, d.conda), cmp.Or(flags.channels, d.channels)
 	d.image, d.engine = cmp.Or(flags.image, d.image), cmp.Or(flags.engine, d.engine)
 	d.snapshot, d.config = cmp.Or(flags.snapshot, d.snapshot), cmp.Or(flags.config, d.config)

@@ -46,6 +46,8 @@ var table = []option{
 		func(c *job.Change) **int { return &c.Retries }),
 	{Option{Name: "retry-on", Arg: "CAUSES", Usage: "retry only these causes, as in lost,timeout (default: all)", Repeats: true}, (*Draft).addCauses},
 	{Option{Name: "after", Arg: "JOB", Usage: "start once this job has succeeded", Repeats: true}, (*Draft).addAfter},
+	single("notify", "URL", "POST to this webhook when the job ends, or a budget stops it", job.ParseWebhook,
+		func(d *Draft) **job.Webhook { return &d.notify }),
 	changeable("max-parallel", "N", "most tasks to run at once", parseInt,
 		func(c *job.Change) **int { return &c.MaxParallel }),
 	changeable("max-wait", "DURATION", "fail rather than wait longer than this for a start", parseWait,

@@ -79,7 +79,7 @@ func keys() yamldoc.Keys {
 		"timeout": "time", "timelimit": "time", "walltime": "time",
 		"environment": "env", "matrix": "each", "sweep": "each", "dependson": "after",
 		"container": "image", "channels": "conda_channels", "packages": "conda", "repetitions": "repeat",
-		"deadline": "by", "usespot": "spot", "maxcost": "budget",
+		"deadline": "by", "usespot": "spot", "maxcost": "budget", "webhook": "notify",
 	}}
 }
 

@@ -65,10 +65,21 @@ func (s *Settings) Preview() (Preview, error) {
 	return p, nil
 }
 
+// masked hides the webhooks that an option gave and overrode.
+func (o Option) masked() Option {
+	o.Value, o.Overrode = string(job.Webhook(o.Value).Masked()), slices.Clone(o.Overrode)
+	for i, old := range o.Overrode {
+		o.Overrode[i].Value = string(job.Webhook(old.Value).Masked())
+	}
+	return o
+}
+
 func (s *Settings) values(asked, given job.Request) []Option {
 	values := slices.Concat(s.Options, s.Details)
 	for i, o := range values {
-		if a, ok := amountNamed(o.Name); ok && *a.field(&asked) != *a.field(&given) {
+		if o.Name == "notify" {
+			values[i] = o.masked()
+		} else if a, ok := amountNamed(o.Name); ok && *a.field(&asked) != *a.field(&given) {
 			values[i] = Option{Name: o.Name, Value: a.exact(*a.field(&given)), Origin: s.rules.limits[o.Name].source.Origin}.over(o)
 			values[i].Within = strings.TrimSuffix("limit, "+values[i].Within, ", ")
 		} else if ok {

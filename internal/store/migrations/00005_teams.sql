@@ -20,3 +20,20 @@ CREATE TABLE tokens (
 
 -- What a search for jobs looks at, so that it need not read their rows.
 CREATE INDEX jobs_listed ON jobs (id, state, owner, name);
+
+-- A webhook's URL is a credential. It is whole only here and in pending deliveries.
+CREATE TABLE webhooks (
+    job INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE,
+    url TEXT    NOT NULL
+) STRICT;
+
+CREATE TABLE deliveries (
+    number   INTEGER PRIMARY KEY AUTOINCREMENT,
+    job      INTEGER NOT NULL,
+    owner    INTEGER NOT NULL,
+    url      TEXT,             -- null once it is no longer pending, as notice is
+    notice   TEXT,             -- store.Notice
+    delivery TEXT    NOT NULL  -- store.Delivery
+) STRICT;
+CREATE INDEX deliveries_by_job ON deliveries (job);
+CREATE INDEX deliveries_pending ON deliveries (number) WHERE url IS NOT NULL;
