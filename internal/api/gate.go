@@ -37,8 +37,13 @@ type gate struct {
 // NewServer serves the table of routes, each to the callers that it admits.
 // On a Unix socket a caller is known by the kernel's word, and elsewhere by a token.
 func NewServer(config Config) *http.Server {
-	g := gate{routes{config, newLimiter(config.Limits), &traffic{}}, http.NewServeMux(), map[string]bool{}}
-	for _, rt := range g.table() {
+	r := routes{config, newLimiter(config.Limits), &traffic{}}
+	return &http.Server{Handler: r.guard(r.table()), ConnContext: withPeer, ReadHeaderTimeout: headerTime, IdleTimeout: idleTime, MaxHeaderBytes: largestHeader}
+}
+
+func (r routes) guard(table []route) gate {
+	g := gate{r, http.NewServeMux(), map[string]bool{}}
+	for _, rt := range table {
 		method, path, _ := strings.Cut(rt.pattern, " ")
 		for _, path := range append([]string{path}, rt.aliases...) {
 			if rt.needs == anyone {
@@ -56,7 +61,7 @@ func NewServer(config Config) *http.Server {
 			})
 		}
 	}
-	return &http.Server{Handler: g, ConnContext: withPeer, ReadHeaderTimeout: headerTime, IdleTimeout: idleTime, MaxHeaderBytes: largestHeader}
+	return g
 }
 
 func (g gate) ServeHTTP(w http.ResponseWriter, req *http.Request) {

@@ -59,6 +59,9 @@ func (a *app) show() *cobra.Command {
 		if d.Job, err = a.client.Job(ctx, args[0]); err != nil {
 			return err
 		}
+		if d.Redacted && states == nil && !cmd.Flags().Changed("task") {
+			return a.printPublic(d.Job)
+		}
 		if d.Settings, err = a.client.Settings(ctx, d.ID); err != nil {
 			return err
 		}
@@ -81,6 +84,16 @@ func (a *app) show() *cobra.Command {
 		return a.printFailure(ctx, d)
 	}
 	return a.reports(cmd)
+}
+
+// printPublic shows what everyone may see of another's job.
+func (a *app) printPublic(j api.Job) error {
+	if a.asJSON {
+		return printJSON(a, j)
+	}
+	a.printDetail(detail{Job: j})
+	a.notef("only %s or an administrator sees its command, tasks and output", j.Owner)
+	return nil
 }
 
 func (a *app) listTask(ctx context.Context, d *detail, task int) error {
@@ -153,6 +166,9 @@ func (a *app) printDetail(d detail) {
 		if value != "" {
 			facts.add(cell{name, dim}, text(value))
 		}
+	}
+	if isAnothers(d.Job) {
+		fact("owner", d.Owner)
 	}
 	fact("cause", causeText(d.Outcome))
 	first, rest, _ := strings.Cut(d.Command, "\n")

@@ -57,7 +57,7 @@ func (o Outsider) String() string {
 		who = fmt.Sprintf("job %s, which was not given it", o.Job)
 	}
 	details := fmt.Sprintf("pid %d", o.PID)
-	if o.Name != "" {
+	if o.Name != "" && o.Job == 0 { // a job's command is its owner's alone
 		details += ", " + o.Name
 	}
 	if o.Memory != nil {
