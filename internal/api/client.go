@@ -67,22 +67,28 @@ func (c *Client) pause(ctx context.Context, cuts int) {
 type none struct{}
 
 func send[In any](ctx context.Context, c *Client, method, path string, in *In) (io.ReadCloser, error) {
+	if in == nil {
+		return c.open(ctx, method, path, "", nil)
+	}
+	data, err := json.Marshal(in)
+	if err != nil {
+		return nil, err
+	}
+	return c.open(ctx, method, path, jsonMedia, bytes.NewReader(data))
+}
+
+// open sends a body of a media type, or none, and returns that of a success.
+func (c *Client) open(ctx context.Context, method, path, media string, body io.Reader) (io.ReadCloser, error) {
 	l, err := c.link()
 	if err != nil {
 		return nil, err
 	}
-	var data []byte
-	if in != nil {
-		if data, err = json.Marshal(in); err != nil {
-			return nil, err
-		}
-	}
-	req, err := http.NewRequestWithContext(ctx, method, l.base()+"/v1/"+path, bytes.NewReader(data))
+	req, err := http.NewRequestWithContext(ctx, method, l.base()+"/v1/"+path, body)
 	if err != nil {
 		return nil, err
 	}
-	if in != nil {
-		req.Header.Set("Content-Type", "application/json")
+	if body != nil {
+		req.Header.Set("Content-Type", media)
 	}
 	reply, err := l.RoundTrip(req)
 	if err != nil {

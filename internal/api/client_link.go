@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/croft/croft/internal/attach"
 	"github.com/croft/croft/internal/core/refuse"
 )
 
@@ -107,9 +108,9 @@ func (l *link) problem(reply *http.Response) error {
 	case status == http.StatusServiceUnavailable:
 		return errStopping
 	case status == http.StatusUnauthorized && l.Token == "":
-		return fmt.Errorf("the server at %s needs a token; set CROFT_TOKEN to one that `croft token create` made there", l.Name)
+		return refuse.Errorf("the server at %s needs a token; set CROFT_TOKEN to one that `croft token create` made there", l.Name)
 	case status == http.StatusUnauthorized:
-		return fmt.Errorf("the server at %s refused the token: %s", l.Name, cmp.Or(problem.Error, "it may have been revoked, or have expired"))
+		return refuse.Errorf("the server at %s refused the token: %s", l.Name, cmp.Or(problem.Error, "it may have been revoked, or have expired"))
 	case status >= 300 && status < 400:
 		return fmt.Errorf("%s redirects to %.200q, and croft follows no redirect; if that is the server, set CROFT_SERVER to it", l.Name, reply.Header.Get("Location"))
 	case unread && (status == http.StatusBadGateway || status == http.StatusGatewayTimeout):
@@ -118,6 +119,8 @@ func (l *link) problem(reply *http.Response) error {
 		return fmt.Errorf("the server answered %s; if croft was upgraded, run `croft shutdown` and try again", reply.Status)
 	case unread:
 		return fmt.Errorf("%s answered %s; check that the address, with its https:// or http://, is that of a croft server as new as this command", l.Name, reply.Status)
+	case status == http.StatusGone || status == http.StatusUnprocessableEntity:
+		return attach.Failure(status, problem.Error)
 	case status == http.StatusPreconditionRequired:
 		return ErrNotPortable
 	case status == http.StatusBadRequest || status == http.StatusNotFound || status == http.StatusForbidden || status == http.StatusRequestEntityTooLarge:

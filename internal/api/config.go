@@ -30,6 +30,7 @@ type Config struct {
 func (r routes) table() []route {
 	return slices.Concat(
 		r.jobRoutes(),
+		r.fileRoutes(),
 		r.terminalRoutes(),
 		r.farmRoutes(),
 		r.secretRoutes(),

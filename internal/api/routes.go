@@ -104,6 +104,11 @@ func (r routes) submit(req *http.Request, submit Submit) (Job, error) {
 		j.Destinations = destinations
 		return j, err
 	}
+	if sub.Spec.Remote && !sub.DryRun {
+		if err := r.settle(req.Context(), caller.Owner, &sub.Spec); err != nil {
+			return Job{}, err
+		}
+	}
 	summary, err := r.Submit(req.Context(), sub)
 	return jobOf(control.View{Summary: summary}), err
 }

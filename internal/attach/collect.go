@@ -26,8 +26,8 @@ const (
 
 // Freed is the content that Collect deleted.
 type Freed struct {
-	Files int
-	Bytes int64
+	Files int   `json:"files"`
+	Bytes int64 `json:"bytes"`
 }
 
 // Collect deletes the content that croft stored and no tree or manifest refers to. It waits up to

@@ -29,6 +29,15 @@ func partialName(file Entry) string {
 	return partialPrefix + Sum(append(file.Hash[:], path.Base(file.Path)...)).String() + partialSuffix
 }
 
+// Reader is what can be read of a Store, or of a Remote.
+type Reader interface {
+	Address() string
+	List(ctx context.Context, prefix string) ([]Named, error)
+	Tree(ctx context.Context, key string) (Tree, error)
+	Trees(ctx context.Context, keys []string) ([]Tree, error)
+	Get(ctx context.Context, dir string, tree Tree, progress func(Progress)) error
+}
+
 // Get writes the tree into dir, which it creates, as copies that share nothing with the store. A file
 // takes its name only once it matches its hash, and replaces a file or link of that name. One that
 // already has the right content is left as it is but for its mode, and a large one that was cut

@@ -16,14 +16,16 @@ import (
 
 // Peer is a store on another machine, which Serve answers for there. It is not trusted: it is sent
 // nothing but the trees that are pushed, and what it sends is checked.
-type Peer struct {
-	client *http.Client
-	base   string
-}
+type Peer struct{ post Post }
+
+// Post carries a call to a store's Answer, and returns the reply. A call that the store failed is a Failure.
+type Post func(ctx context.Context, call Call, body io.Reader) (io.ReadCloser, error)
 
 // NewPeer returns the peer whose routes are under baseURL + "/attach/".
 func NewPeer(client *http.Client, baseURL string) *Peer {
-	return &Peer{client, strings.TrimSuffix(baseURL, "/")}
+	return &Peer{func(ctx context.Context, call Call, body io.Reader) (io.ReadCloser, error) {
+		return postTo(ctx, client, strings.TrimSuffix(baseURL, "/")+routePrefix+string(call), body)
+	}}
 }
 
 const otherStore = "the other machine's store"
@@ -34,7 +36,7 @@ func (s *Store) Push(ctx context.Context, peer *Peer, keys []string) error {
 	for keys := range slices.Chunk(keys, treesAtOnce) {
 		trees, err := s.records(ctx, keys)
 		if err == nil {
-			err = s.push(ctx, peer, trees)
+			err = s.push(ctx, peer, trees, func(wants []want) error { return s.upload(ctx, peer, wants) })
 		}
 		if err != nil {
 			return err
@@ -43,7 +45,7 @@ func (s *Store) Push(ctx context.Context, peer *Peer, keys []string) error {
 	return nil
 }
 
-func (s *Store) push(ctx context.Context, peer *Peer, trees []keyed) error {
+func (s *Store) push(ctx context.Context, peer *Peer, trees []keyed, upload func([]want) error) error {
 	offered := sync.OnceValues(func() (map[string]want, error) {
 		objects, absent, err := s.objectsOf(ctx, trees)
 		if err == nil && len(absent) > 0 {
@@ -53,7 +55,7 @@ func (s *Store) push(ctx context.Context, peer *Peer, trees []keyed) error {
 		return objects, err
 	})
 	offer := func() ([]want, error) {
-		wants, err := ask[want](ctx, peer, routeOffer, trees)
+		wants, err := ask[want](ctx, peer, callOffer, trees)
 		if err != nil || len(wants) == 0 {
 			return nil, err
 		}
@@ -70,7 +72,7 @@ func (s *Store) push(ctx context.Context, peer *Peer, trees []keyed) error {
 		}
 		return wants, checkWants(wants)
 	}
-	return inRounds(offer, func(wants []want) error { return s.upload(ctx, peer, wants) })
+	return inRounds(offer, upload)
 }
 
 // upload sends a list of the objects, and then the objects.
@@ -84,7 +86,7 @@ func (s *Store) upload(ctx context.Context, peer *Peer, wants []want) error {
 		}
 		sent <- errors.Join(err, to.Close())
 	}()
-	reply, err := peer.post(ctx, routeStore, body)
+	reply, err := peer.post(ctx, callStore, body)
 	if err == nil {
 		closeQuietly(reply)
 	}
@@ -116,7 +118,7 @@ func (s *Store) Pull(ctx context.Context, peer *Peer, keys []string) error {
 }
 
 func (w *Writer) pull(ctx context.Context, peer *Peer, keys []string) error {
-	trees, err := ask[keyed](ctx, peer, routeRecords, keys)
+	trees, err := ask[keyed](ctx, peer, callRecords, keys)
 	if err != nil {
 		return err
 	}
@@ -124,7 +126,7 @@ func (w *Writer) pull(ctx context.Context, peer *Peer, keys []string) error {
 		return errors.New(otherStore + " sent other trees than those asked for")
 	}
 	return inRounds(func() ([]want, error) { return w.offer(ctx, trees) }, func(wants []want) error {
-		reply, err := postList(ctx, peer, routeFetch, wants)
+		reply, err := postList(ctx, peer, callFetch, wants)
 		if err != nil {
 			return err
 		}
@@ -193,8 +195,8 @@ func writeList[T item](to io.Writer, list []T) error {
 	return err
 }
 
-func ask[Reply, Request item](ctx context.Context, peer *Peer, route string, request []Request) ([]Reply, error) {
-	body, err := postList(ctx, peer, route, request)
+func ask[Reply, Request item](ctx context.Context, peer *Peer, call Call, request []Request) ([]Reply, error) {
+	body, err := postList(ctx, peer, call, request)
 	if err != nil {
 		return nil, err
 	}
@@ -203,20 +205,20 @@ func ask[Reply, Request item](ctx context.Context, peer *Peer, route string, req
 	return reply, err
 }
 
-func postList[T item](ctx context.Context, peer *Peer, route string, list []T) (io.ReadCloser, error) {
+func postList[T item](ctx context.Context, peer *Peer, call Call, list []T) (io.ReadCloser, error) {
 	var body bytes.Buffer
 	if err := writeList(&body, list); err != nil {
 		return nil, err
 	}
-	return peer.post(ctx, route, &body)
+	return peer.post(ctx, call, &body)
 }
 
-func (p *Peer) post(ctx context.Context, route string, body io.Reader) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, p.base+route, body)
+func postTo(ctx context.Context, client *http.Client, url string, body io.Reader) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, body)
 	if err != nil {
 		return nil, err
 	}
-	response, err := p.client.Do(request)
+	response, err := client.Do(request)
 	if err != nil {
 		return nil, fmt.Errorf("reaching %s: %w", otherStore, err)
 	}
@@ -224,15 +226,18 @@ func (p *Peer) post(ctx context.Context, route string, body io.Reader) (io.ReadC
 		return response.Body, nil
 	}
 	defer closeQuietly(response.Body)
-	return nil, &peerError{response.StatusCode, peerText(response.Body)}
+	return nil, Failure(response.StatusCode, otherStore+": "+peerText(response.Body))
 }
+
+// Failure is the error of a call that was answered with a status, as Call.Status gives.
+func Failure(status int, text string) error { return &peerError{status, text} }
 
 type peerError struct {
 	status int
 	text   string
 }
 
-func (e *peerError) Error() string { return otherStore + ": " + e.text }
+func (e *peerError) Error() string { return e.text }
 
 func (e *peerError) Is(target error) bool {
 	return target == fs.ErrNotExist && e.status == statusMissing || target == ErrDamaged && e.status == statusDamaged

@@ -34,14 +34,14 @@ func (b countingBody) Read(p []byte) (int, error) {
 }
 
 // newRemote answers the routes in instead with those handlers.
-func newRemote(t *testing.T, instead map[string]http.HandlerFunc) *remote {
+func newRemote(t *testing.T, instead map[Call]http.HandlerFunc) *remote {
 	t.Helper()
 	r := &remote{fixture: inFolder(t)}
 	honest := Serve(r.Store)
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		r.requests.Add(1)
 		request.Body = countingBody{request.Body, &r.bytes}
-		if handle := instead[request.URL.Path]; handle != nil {
+		if handle := instead[Call(strings.TrimPrefix(request.URL.Path, routePrefix))]; handle != nil {
 			handle(w, request)
 		} else {
 			honest.ServeHTTP(w, request)
@@ -137,10 +137,10 @@ func TestPushSendsOnlyWhatItsTreesHold(t *testing.T) {
 	f.submit("shared", files{"a": "shared"})
 	f.submit("private", files{"a": "private"})
 	for _, name := range []string{nameOf("private"), treeName("private"), "../x"} {
-		r := newRemote(t, map[string]http.HandlerFunc{routeOffer: answer(want{Name: name, Size: 7})})
+		r := newRemote(t, map[Call]http.HandlerFunc{callOffer: answer(want{Name: name, Size: 7})})
 		f.failsWith(f.Push(t.Context(), r.peer, []string{"shared"}), "in none of the trees")
 	}
-	r := newRemote(t, map[string]http.HandlerFunc{routeOffer: answer(want{Name: nameOf("shared"), Size: 6})})
+	r := newRemote(t, map[Call]http.HandlerFunc{callOffer: answer(want{Name: nameOf("shared"), Size: 6})})
 	f.failsWith(f.Push(t.Context(), r.peer, []string{"shared"}), "never arrived")
 }
 
@@ -157,14 +157,14 @@ func TestPullChecksWhatItIsSent(t *testing.T) {
 			_, _ = out.end(failure), out.flush()
 		}
 	}
-	for complaint, instead := range map[string]map[string]http.HandlerFunc{
-		"other trees":             {routeRecords: answer(keyed{"b", recordOf(Tree{})})},
-		"outside its destination": {routeRecords: answer(keyed{"a", recordOf(Tree{Links: []Link{{"l", "/etc"}}})})},
-		"damaged on its way":      {routeRecords: answer(keyed{"a", record{Manifest: "../../x", Extras: []byte("{}")}})},
-		"lists more than":         {routeRecords: answer(make([]keyed, wantsAtOnce+1)...)},
-		"never arrived":           {routeFetch: sending("something else", nil)},
-		"connection broke":        {routeFetch: func(http.ResponseWriter, *http.Request) {}},
-		`"\x1b[2J"`:               {routeFetch: sending("", errors.New("\x1b[2J"))},
+	for complaint, instead := range map[string]map[Call]http.HandlerFunc{
+		"other trees":             {callRecords: answer(keyed{"b", recordOf(Tree{})})},
+		"outside its destination": {callRecords: answer(keyed{"a", recordOf(Tree{Links: []Link{{"l", "/etc"}}})})},
+		"damaged on its way":      {callRecords: answer(keyed{"a", record{Manifest: "../../x", Extras: []byte("{}")}})},
+		"lists more than":         {callRecords: answer(make([]keyed, wantsAtOnce+1)...)},
+		"never arrived":           {callFetch: sending("something else", nil)},
+		"connection broke":        {callFetch: func(http.ResponseWriter, *http.Request) {}},
+		`"\x1b[2J"`:               {callFetch: sending("", errors.New("\x1b[2J"))},
 	} {
 		f, r := inFolder(t), newRemote(t, instead)
 		r.submit("a", files{"a": "a"})
@@ -177,11 +177,11 @@ func TestPullChecksWhatItIsSent(t *testing.T) {
 
 func TestServeTakesOnlyContentsNames(t *testing.T) {
 	r := newRemote(t, nil)
-	for _, route := range []string{routeFetch, routeStore} {
+	for _, route := range []Call{callFetch, callStore} {
 		_, err := postList(t.Context(), r.peer, route, []want{{Name: "Data/../../x.xxh128"}})
 		r.failsWith(err, "not valid")
 	}
-	_, err := ask[keyed](t.Context(), r.peer, routeRecords, []string{"../x"})
+	_, err := ask[keyed](t.Context(), r.peer, callRecords, []string{"../x"})
 	r.failsWith(err, "cannot name a tree")
 }
 

@@ -3,16 +3,35 @@ package attach
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
+	"strings"
+
+	"github.com/croft/croft/internal/core/refuse"
 )
 
+// Call is a request from one store to another. Its body starts with a JSON list.
+type Call string
+
+// The calls.
 const (
-	routeRecords = "/attach/records" // keys, answered with their records
-	routeFetch   = "/attach/fetch"   // wants, answered with their objects
-	routeOffer   = "/attach/offer"   // records, answered with wants
-	routeStore   = "/attach/store"   // wants, followed by their objects
+	callList    Call = "list"    // a prefix and the last key seen, answered with the keys that follow
+	callRecords Call = "records" // keys, answered with their records
+	callFetch   Call = "fetch"   // wants, answered with their objects
+	callOffer   Call = "offer"   // records, answered with wants
+	callStore   Call = "store"   // wants, followed by their objects
+)
+
+// Reads reports whether a call is one that takes from a store.
+func (c Call) Reads() bool { return c == callList || c == callRecords || c == callFetch }
+
+// Writes reports whether a call is one that adds to a store.
+func (c Call) Writes() bool { return c == callOffer || c == callStore }
+
+const (
+	routePrefix = "/attach/"
 
 	statusMissing = http.StatusGone // 404 could be from a server without these routes
 	statusDamaged = http.StatusUnprocessableEntity
@@ -22,62 +41,113 @@ const (
 // store, so the connection must be one that only its owner can make.
 func Serve(s *Store) http.Handler {
 	mux := http.NewServeMux()
-	route(mux, routeRecords, func(ctx context.Context, keys []string, _ io.Reader, reply io.Writer) error {
-		trees, err := s.records(ctx, keys)
-		if err != nil {
-			return err
+	mux.HandleFunc("POST "+routePrefix+"{call}", func(reply http.ResponseWriter, request *http.Request) {
+		call := Call(request.PathValue("call"))
+		if err := s.Answer(request.Context(), "", call, request.Body, reply); err != nil {
+			reply.WriteHeader(call.Status(err))
+			_, _ = io.WriteString(reply, err.Error()) // the peer may have gone
 		}
-		return writeList(reply, trees)
-	})
-	route(mux, routeFetch, func(ctx context.Context, wants []want, _ io.Reader, reply io.Writer) error {
-		if err := checkWants(wants); err != nil {
-			return err
-		}
-		_ = s.send(ctx, wants, reply) // the stream itself tells of a failure
-		return nil
-	})
-	route(mux, routeOffer, func(ctx context.Context, trees []keyed, _ io.Reader, reply io.Writer) error {
-		w, err := s.Begin(ctx)
-		if err != nil {
-			return err
-		}
-		defer closeQuietly(w)
-		wants, err := w.offer(ctx, trees)
-		if err != nil {
-			return err
-		}
-		return writeList(reply, wants)
-	})
-	route(mux, routeStore, func(ctx context.Context, wants []want, objects io.Reader, _ io.Writer) error {
-		if err := checkWants(wants); err != nil {
-			return err
-		}
-		w, err := s.Begin(ctx)
-		if err != nil {
-			return err
-		}
-		defer closeQuietly(w)
-		return w.receive(ctx, wants, objects, otherStore)
 	})
 	return mux
 }
 
-func route[T item](mux *http.ServeMux, path string, handle func(ctx context.Context, list []T, rest io.Reader, reply io.Writer) error) {
-	mux.HandleFunc("POST "+path, func(reply http.ResponseWriter, request *http.Request) {
-		list, rest, err := readList[T](request.Body)
-		if err == nil {
-			err = handle(request.Context(), list, rest, reply)
+// Status is the HTTP status that tells a peer how a call failed.
+func (c Call) Status(err error) int {
+	switch {
+	case c == callRecords && errors.Is(err, fs.ErrNotExist):
+		return statusMissing
+	case errors.Is(err, ErrDamaged):
+		return statusDamaged
+	}
+	return http.StatusInternalServerError
+}
+
+// Answer carries out a peer's call, which may name only the trees below a key, or with "" any.
+// If it fails it has written nothing.
+func (s *Store) Answer(ctx context.Context, below string, call Call, body io.Reader, reply io.Writer) error {
+	within := func(keys ...string) error {
+		for _, key := range keys {
+			if below != "" && !strings.HasPrefix(key, below+"/") {
+				return refuse.Errorf("%.80q is not among this job's files", key)
+			}
 		}
-		switch {
-		case err == nil:
-			return
-		case path == routeRecords && errors.Is(err, fs.ErrNotExist):
-			reply.WriteHeader(statusMissing)
-		case errors.Is(err, ErrDamaged):
-			reply.WriteHeader(statusDamaged)
-		default:
-			reply.WriteHeader(http.StatusInternalServerError)
+		return nil
+	}
+	switch call {
+	case callList:
+		return answering(body, reply, func(asked []string) ([]string, error) {
+			if len(asked) != 2 {
+				return nil, refuse.Errorf("a listing takes a prefix and the last key seen")
+			} else if err := within(asked[0]); err != nil {
+				return nil, err
+			}
+			return s.keysAfter(ctx, asked[0], asked[1])
+		})
+	case callRecords:
+		return answering(body, reply, func(keys []string) ([]keyed, error) {
+			if err := within(keys...); err != nil {
+				return nil, err
+			}
+			return s.records(ctx, keys)
+		})
+	case callOffer:
+		return answering(body, reply, func(trees []keyed) ([]want, error) {
+			for _, tree := range trees {
+				if err := within(tree.Key); err != nil {
+					return nil, err
+				}
+			}
+			w, err := s.Begin(ctx)
+			if err != nil {
+				return nil, err
+			}
+			defer closeQuietly(w)
+			return w.offer(ctx, trees)
+		})
+	case callFetch, callStore:
+		return s.move(ctx, call, body, reply)
+	}
+	return fmt.Errorf("a store has no call %.40q", call)
+}
+
+func answering[Request, Reply item](body io.Reader, reply io.Writer, answer func([]Request) ([]Reply, error)) error {
+	request, _, err := readList[Request](body)
+	if err != nil {
+		return refuse.Wrap(err)
+	}
+	list, err := answer(request)
+	if err == nil {
+		_ = writeList(reply, list) // the peer has gone
+	}
+	return err
+}
+
+func (s *Store) keysAfter(ctx context.Context, prefix, last string) (keys []string, err error) {
+	trees, err := s.List(ctx, prefix)
+	for _, tree := range trees {
+		if tree.Key > last && len(keys) < wantsAtOnce {
+			keys = append(keys, tree.Key)
 		}
-		_, _ = io.WriteString(reply, err.Error()) // the peer may have gone
-	})
+	}
+	return keys, err
+}
+
+func (s *Store) move(ctx context.Context, call Call, body io.Reader, reply io.Writer) error {
+	wants, objects, err := readList[want](body)
+	if err == nil {
+		err = checkWants(wants)
+	}
+	if err != nil {
+		return refuse.Wrap(err)
+	}
+	if call == callFetch {
+		_ = s.send(ctx, wants, reply) // the stream itself tells of a failure
+		return nil
+	}
+	w, err := s.Begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer closeQuietly(w)
+	return w.receive(ctx, wants, objects, otherStore)
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -11,7 +10,6 @@ import (
 	"github.com/croft/croft/internal/attach"
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/unit"
-	"github.com/croft/croft/internal/home"
 	"github.com/croft/croft/internal/workspace"
 )
 
@@ -34,16 +32,10 @@ type attached struct {
 
 // attach freezes a job's files and sets spec.Attachments, or for a dry run only finds them, and sets that only if fleets must judge it.
 func (a *app) attach(ctx context.Context, spec *job.Spec, t job.Transfer, dryRun bool) (attached, error) {
-	h, err := home.Find()
+	s, err := a.submission(ctx, spec, t)
 	if err != nil {
 		return attached{}, err
 	}
-	f, err := a.client.Farm(ctx)
-	if err != nil {
-		return attached{}, err
-	}
-	s := workspace.Submission{Transfer: t, Dir: string(spec.Context.Dir), Home: workspace.Home(h.Dir), Environ: os.Environ(), Variables: spec.Context.Named()}
-	s.Store = cmp.Or(f.Attachments, s.Home.DefaultStore())
 	plan, err := workspace.Survey(ctx, s)
 	if err != nil {
 		return attached{}, err
@@ -68,16 +60,14 @@ func (a *app) attach(ctx context.Context, spec *job.Spec, t job.Transfer, dryRun
 		}
 		return at, nil
 	}
-	progress, done := a.transferLine("freezing")
-	defer done()
-	at.stored, err = plan.Freeze(ctx, progress)
+	at.stored, err = a.freeze(ctx, plan, spec.Remote)
 	spec.Attachments = at.stored
 	return at, err
 }
 
-// undo frees what was stored for a job that was then refused.
+// undo frees what was stored for a job that was then refused. A server keeps what was sent for a day, so that it need not be sent again.
 func (at attached) undo(ctx context.Context) {
-	if at.stored != nil {
+	if at.stored != nil && !at.stored.Abroad() {
 		_, _ = workspace.Release(ctx, []*job.Attachments{at.stored}, os.Environ()) // the server finishes it
 	}
 }

@@ -64,7 +64,7 @@ func (a *app) costOfPlan(ctx context.Context, flags *costFlags, args []string) e
 	if config.Plan.SingleCard && query.GPU.Count > 1 {
 		return refuse.Errorf("this config is for a recipe that uses one card; take the count out of --gpu, or add --sharding zero3 for the distributed recipe")
 	}
-	dir, err := home.Path()
+	dir, err := home.Own()
 	if err != nil {
 		return err
 	}

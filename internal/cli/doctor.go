@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/croft/croft/internal/api"
 	"github.com/croft/croft/internal/backend"
+	"github.com/croft/croft/internal/core/team"
 	"github.com/croft/croft/internal/core/unit"
 	"github.com/croft/croft/internal/home"
 	"github.com/croft/croft/internal/server"
@@ -59,25 +61,33 @@ func (a *app) doctor() *cobra.Command {
 }
 
 func (a *app) examine(ctx context.Context) []finding {
-	h, err := home.Find()
-	if err != nil {
+	w, err := a.whereabouts()
+	if err != nil && os.Getenv(serverVariable) != "" {
+		return []finding{{"server", broken, err.Error()}}
+	} else if err != nil {
 		return []finding{{"home", broken, err.Error()}}
 	}
-	findings := []finding{examineHome(h)}
+	var findings []finding
+	if w.home != nil {
+		findings = append(findings, examineHome(*w.home))
+	}
 	status, err := a.client.Status(ctx, true)
 	if err != nil {
 		return append(findings, finding{"server", broken, err.Error()})
 	}
-	process := finding{"server", healthy, fmt.Sprintf("pid %d, version %s, running since %s", status.Server.PID, status.Server.Version, clock(status.Server.StartedAt))}
-	if status.Server.Build != server.Build() {
-		process.Status = warning
-		process.Message += "; it is another build than this command, and `croft shutdown` replaces it without stopping tasks"
+	findings = append(findings, examineServer(w, status.Server))
+	me := api.Identity{Caller: team.Caller{Role: team.Admin}}
+	if w.home == nil {
+		if me, err = a.client.Whoami(ctx); err != nil {
+			return append(findings, finding{"you", broken, err.Error()})
+		}
+		findings = append(findings, finding{"you", healthy, fmt.Sprintf("%s, with the role %s", me.Name, me.Role)})
 	}
-	database := finding{"database", healthy, h.Database() + " is sound"}
 	if status.StoreError != "" {
-		database.Status, database.Message = broken, status.StoreError+"; shut down, and restore it from a backup"
+		findings = append(findings, finding{"database", broken, status.StoreError + "; shut down, and restore it from a backup"})
+	} else if me.Role == team.Admin { // for others it is not checked
+		findings = append(findings, finding{"database", healthy, home.Home{Dir: status.Server.Home}.Database() + " is sound"})
 	}
-	findings = append(findings, process, database)
 	for _, fleet := range status.Fleets {
 		findings = append(findings, examineFleet(fleet)...)
 	}
@@ -85,6 +95,20 @@ func (a *app) examine(ctx context.Context) []finding {
 		findings = append(findings, finding{"farm", warning, text})
 	}
 	return findings
+}
+
+func examineServer(w whereabouts, s api.Server) finding {
+	f := finding{"server", healthy, fmt.Sprintf("pid %d, version %s, running since %s", s.PID, s.Version, clock(s.StartedAt))}
+	if w.home == nil {
+		f.Message = w.Name + ", " + f.Message
+	}
+	switch {
+	case w.home != nil && s.Build != server.Build():
+		f.Status, f.Message = warning, f.Message+"; it is another build than this command, and `croft shutdown` replaces it without stopping tasks"
+	case w.home == nil && s.Version != server.Version():
+		f.Status, f.Message = warning, f.Message+"; this command is version "+server.Version()+", and the older of the two refuses what it does not know"
+	}
+	return f
 }
 
 func examineHome(h home.Home) finding {

@@ -11,7 +11,6 @@ import (
 	"github.com/croft/croft/internal/core/refuse"
 	"github.com/croft/croft/internal/core/unit"
 	"github.com/croft/croft/internal/format/jobfile"
-	"github.com/croft/croft/internal/home"
 )
 
 // preview is the result of a dry run. Request and FirstTasks are the first step's.
@@ -47,6 +46,9 @@ type previewTask struct {
 }
 
 func (a *app) dryRun(ctx context.Context, compiled jobfile.Job, c consent) error {
+	if err := a.leave(&compiled); err != nil {
+		return err
+	}
 	spec := &compiled.Spec
 	j, err := a.client.Preview(ctx, *spec)
 	if mustTravel(&compiled, err) {
@@ -85,7 +87,7 @@ func (a *app) dryRun(ctx context.Context, compiled jobfile.Job, c consent) error
 				continue
 			}
 		}
-		if p.Steps[i].Container, err = containerCommand(compiled, i); err != nil {
+		if p.Steps[i].Container, err = a.containerCommand(ctx, compiled, i); err != nil {
 			return err
 		}
 	}
@@ -132,9 +134,12 @@ func previewOf(spec *job.Spec, step job.Step, shown int) previewStep {
 	return p
 }
 
-// containerCommand is empty for a step that has no container.
-func containerCommand(compiled jobfile.Job, step int) (string, error) {
-	h, err := home.Find()
+// containerCommand is empty for a step that has no container, or whose engine is for another machine to choose.
+func (a *app) containerCommand(ctx context.Context, compiled jobfile.Job, step int) (string, error) {
+	if compiled.Spec.Steps[step].Container == nil || compiled.Spec.Remote {
+		return "", nil
+	}
+	h, err := a.homeThere(ctx, "showing a container's command", false)
 	if err != nil {
 		return "", err
 	}

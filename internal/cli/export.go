@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -10,12 +11,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/croft/croft/internal/api"
 	"github.com/croft/croft/internal/attach"
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/refuse"
 	"github.com/croft/croft/internal/core/unit"
 	"github.com/croft/croft/internal/format/openjd"
-	"github.com/croft/croft/internal/home"
 	"github.com/croft/croft/internal/workspace"
 )
 
@@ -35,7 +36,7 @@ type portable struct {
 	spec job.Spec
 	tree attach.Tree
 	// frozen has the files, if they are no longer as the job had them.
-	frozen *attach.Store
+	frozen attach.Reader
 }
 
 func (a *app) export() *cobra.Command {
@@ -91,35 +92,55 @@ func (a *app) portable(cmd *cobra.Command, flags *jobFlags, name string) (p port
 		}
 		return a.surveyed(ctx, compiled.Spec, compiled.Transfer)
 	}
-	if p.spec, err = a.client.Spec(ctx, name); refuse.Is(err) {
+	j, err := a.client.Job(ctx, name)
+	if refuse.Is(err) {
 		return p, refuse.Errorf("%s is no job file or bundle, and %w", name, err)
 	} else if err != nil {
+		return p, err
+	}
+	if p.spec, err = a.client.Spec(ctx, j.ID); err != nil {
 		return p, err
 	}
 	if len(flags.given)+len(flags.environments) > 0 || flags.pathRules != "" {
 		return p, refuse.Errorf("a job is exported as it was submitted; leave out the flags, or export its file")
 	}
-	files := p.spec.Attachments
-	if files == nil {
+	files, here := p.spec.Attachments, a.submittedHere(j)
+	if files == nil && !here && !p.spec.Steps[0].Session {
+		return p, elsewhere(j)
+	} else if files == nil && !here {
+		p.spec.Attachments = &job.Attachments{Root: "/"}
+		return p, nil
+	} else if files == nil {
 		return a.surveyed(ctx, p.spec, job.Transfer{Bundle: p.spec.Steps[0].Session})
 	} else if len(files.Sources) > 0 {
 		return p, openjd.Unfetchable(files.Sources[0].Address)
 	}
-	store, err := attach.Open(files.Store, os.Environ())
+	whole := files.Bundle() || files.Snapshot || files.Project != ""
+	if !here && !whole {
+		return p, elsewhere(j)
+	}
+	store, err := a.storeOf(j)
 	if err != nil {
 		return p, err
 	}
 	p.tree, err = workspace.StartingTree(ctx, store, files, nil)
-	if slices.ContainsFunc(p.tree.Files, func(file attach.Entry) bool {
+	if !here && slices.ContainsFunc(p.tree.Files, func(file attach.Entry) bool { return file.Hash.IsZero() }) { // it would be read from this machine
+		return p, fmt.Errorf("the list of files of %s: %w", title(j), attach.ErrDamaged)
+	}
+	if !here || slices.ContainsFunc(p.tree.Files, func(file attach.Entry) bool {
 		hash, err := attach.SumFile(ctx, filepath.Join(string(files.Root), file.Path))
 		return err != nil || hash != file.Hash
 	}) {
 		p.frozen = store
 	}
-	if err != nil || files.Bundle() || files.Snapshot || files.Project != "" {
+	if err != nil || whole {
 		return p, err
 	}
 	return a.withProject(ctx, p)
+}
+
+func elsewhere(j api.Job) error {
+	return refuse.Errorf("%s did not freeze its project, so only its owner can export it, where it was submitted", title(j))
 }
 
 // withProject adds the project, as it is now, to a job that had it in reach and froze only its inputs.
@@ -154,14 +175,14 @@ func describesJob(name string) bool {
 
 // surveyed finds the files that a job would take to another machine.
 func (a *app) surveyed(ctx context.Context, spec job.Spec, t job.Transfer) (portable, error) {
-	h, err := home.Find()
+	h, err := ownWorkspace()
 	if err != nil {
 		return portable{}, err
 	}
 	if t.Travels = !t.Bundle; len(t.Remote) > 0 {
 		return portable{}, openjd.Unfetchable(t.Remote[0])
 	}
-	s := workspace.Submission{Transfer: t, Dir: string(spec.Context.Dir), Home: workspace.Home(h.Dir), Environ: os.Environ()}
+	s := workspace.Submission{Transfer: t, Dir: string(spec.Context.Dir), Home: h, Environ: os.Environ()}
 	s.Store = s.Home.DefaultStore()
 	plan, err := workspace.Survey(ctx, s)
 	if err != nil {
@@ -177,7 +198,7 @@ func (p *portable) write(ctx context.Context, dir string) (exported, error) {
 	files, notes := workspace.TemplateFiles(&p.spec, p.tree), unsaid(&p.spec)
 	if p.frozen != nil {
 		files.Copy = filepath.Join(dir, "files")
-		notes = append(notes, "its files have changed since it was submitted, so the bundle has those that were frozen, and its outputs, in "+files.Copy)
+		notes = append(notes, "its files have changed since it was submitted, or are not here, so the bundle has those that were frozen, and its outputs, in "+files.Copy)
 	}
 	nameChannels(&p.spec)
 	written, err := openjd.Write(openjd.Commission{Spec: &p.spec, Files: files})

@@ -81,7 +81,7 @@ func (a *app) applyFarm(ctx context.Context, next farm.Farm, adopt bool) error {
 
 // deploy records the stack's outputs in the plan's fleets, whose settings are the farm's own.
 func (a *app) deploy(ctx context.Context, plan stack.Plan, adopt bool) error {
-	s, err := a.openStack(plan.Fleets[0].Deadline, adopt)
+	s, err := a.openStack(ctx, plan.Fleets[0].Deadline, adopt)
 	if err != nil {
 		return err
 	}

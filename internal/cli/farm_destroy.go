@@ -76,7 +76,7 @@ func (a *app) destroyFarm(ctx context.Context, args []string, o destroyOptions) 
 	if err != nil {
 		return err
 	}
-	s, err := a.openStack(fleet, o.adopt)
+	s, err := a.openStack(ctx, fleet, o.adopt)
 	if err != nil {
 		return err
 	}

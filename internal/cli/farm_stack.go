@@ -13,7 +13,6 @@ import (
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/refuse"
-	"github.com/croft/croft/internal/home"
 	"github.com/croft/croft/internal/stack"
 )
 
@@ -21,8 +20,8 @@ func adoptFlag(cmd *cobra.Command, adopt *bool) {
 	cmd.Flags().BoolVar(adopt, "adopt", false, "take over a stack on AWS that was deployed from another home, or by hand")
 }
 
-func (a *app) openStack(fleet *farm.DeadlineSettings, adopt bool) (*stack.Stack, error) {
-	h, err := home.Find()
+func (a *app) openStack(ctx context.Context, fleet *farm.DeadlineSettings, adopt bool) (*stack.Stack, error) {
+	h, err := a.homeThere(ctx, "changing a stack on AWS Deadline Cloud", true)
 	if err != nil {
 		return nil, err
 	}

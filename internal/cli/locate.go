@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"crypto/x509"
+	"io/fs"
 	"net"
 	"os"
 	"strings"
@@ -35,9 +36,53 @@ func locate() (whereabouts, error) {
 		e, err := namedEndpoint(address)
 		return whereabouts{Endpoint: e}, err
 	}
+	if socket := home.SystemSocket(); os.Getenv("CROFT_HOME") == "" && isSocket(socket) {
+		return whereabouts{Endpoint: api.SocketEndpoint(socket)}, nil
+	}
 	h, err := home.Find()
+	if h.Guest {
+		return whereabouts{Endpoint: api.SocketEndpoint(h.Socket)}, nil
+	}
 	dial := func(ctx context.Context) (net.Conn, error) { return server.Connect(ctx, h) }
 	return whereabouts{api.Endpoint{Dial: dial}, &h}, err
+}
+
+func isSocket(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().Type() == fs.ModeSocket
+}
+
+// homeThere opens the home that the server uses for this user, for what can be done only on the server's machine.
+// With own, that must be the server's own home.
+func (a *app) homeThere(ctx context.Context, what string, own bool) (home.Home, error) {
+	w, err := a.whereabouts()
+	switch {
+	case err != nil:
+		return home.Home{}, err
+	case w.home != nil:
+		return *w.home, nil
+	case w.Networked():
+		return home.Home{}, refuse.Errorf("%s works only on the server's machine; run it there, without %s", what, serverVariable)
+	}
+	place, err := a.client.Place(ctx)
+	if err != nil {
+		return home.Home{}, err
+	} else if own && place.Guest {
+		return home.Home{}, refuse.Errorf("%s uses the server's own credentials; run it as root", what)
+	}
+	return home.Open(place.Home)
+}
+
+// pricesHome is the folder whose prices offers and cost use. It says so if the server has others.
+func (a *app) pricesHome() (home.Home, error) {
+	dir, err := home.Own()
+	if err != nil {
+		return home.Home{}, err
+	}
+	if w, err := a.whereabouts(); err == nil && w.home == nil {
+		a.notef("these are your own prices, for offers and cost; plan uses the server's, which change when this is run in its CROFT_HOME")
+	}
+	return home.Open(dir)
 }
 
 func namedEndpoint(address string) (api.Endpoint, error) {

@@ -9,7 +9,6 @@ import (
 	"github.com/croft/croft/internal/backend/ssh"
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/refuse"
-	"github.com/croft/croft/internal/home"
 )
 
 func (a *app) farmLogin() *cobra.Command {
@@ -73,7 +72,7 @@ func (a *app) eachLogin(cmd *cobra.Command, args []string, f func(*ssh.Logins, s
 	if len(hosts) == 0 {
 		hosts = fleet.Logins()
 	}
-	h, err := home.Find()
+	h, err := a.homeThere(cmd.Context(), "`"+cmd.CommandPath()+"`", false)
 	if err != nil {
 		return err
 	}

@@ -82,7 +82,7 @@ func (a *app) listOffers(cmd *cobra.Command, flags *offerFlags) error {
 
 // eachOffer streams the table, and then the lists in files.
 func (a *app) eachOffer(files []string, now time.Time, use func(price.Offer)) error {
-	dir, err := home.Path()
+	dir, err := home.Own()
 	if err != nil {
 		return err
 	}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/croft/croft/internal/core/price"
 	"github.com/croft/croft/internal/core/unit"
-	"github.com/croft/croft/internal/home"
 	"github.com/croft/croft/internal/prices"
 )
 
@@ -35,7 +34,7 @@ A saved gpuhunt or SkyPilot file works too, with its provider as --name.`,
 	}
 	given := cmd.Flags().String("name", "", "`NAME` of the list (default: the file's)")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		h, err := home.Find()
+		h, err := a.pricesHome()
 		if err != nil {
 			return err
 		}
@@ -68,11 +67,11 @@ func (a *app) offersRemove() *cobra.Command {
 		Short:   "Remove a price list that you added",
 		Args:    needs(1, 1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			dir, err := home.Path()
+			h, err := a.pricesHome()
 			if err != nil {
 				return err
 			}
-			return prices.RemoveList(dir, strings.ToLower(args[0]))
+			return prices.RemoveList(h.Dir, strings.ToLower(args[0]))
 		},
 	}
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/croft/croft/internal/core/refuse"
 	"github.com/croft/croft/internal/core/unit"
-	"github.com/croft/croft/internal/home"
 	"github.com/croft/croft/internal/prices"
 )
 
@@ -60,7 +59,7 @@ func (a *app) offersRefresh() *cobra.Command {
 		if !named {
 			refresh.Providers = carried
 		}
-		h, err := home.Find()
+		h, err := a.pricesHome()
 		if err != nil {
 			return err
 		}

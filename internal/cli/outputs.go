@@ -25,7 +25,8 @@ func (a *app) outputs() *cobra.Command {
 		Long: `Bring back the files that a job's tasks wrote: those that have ended so far, failed ones too.
 
 A file that you changed since submission is never overwritten: the output goes
-beside it. Tasks that wrote the same path each keep their copy.`,
+beside it. Tasks that wrote the same path each keep their copy. The outputs of
+someone else's job, or of one submitted on another machine, go in ./job-ID.`,
 		Example: `  croft outputs train
   croft outputs train --list
   croft outputs sweep --task 3 --to /tmp/best`,
@@ -62,9 +63,11 @@ beside it. Tasks that wrote the same path each keep their copy.`,
 func (a *app) printOutputs(ctx context.Context, j api.Job, r workspace.Request) error {
 	var report workspace.Report
 	var err error
-	if j.Attachments == nil {
+	if j.Redacted {
+		return refuse.Errorf("%s is %s's; only its owner or an administrator can fetch its outputs", title(j), j.Owner)
+	} else if j.Attachments == nil {
 		a.notef("%s has no attachments: it ran in place, so its files are where it wrote them", title(j))
-	} else if report, err = a.deliver(ctx, j, r); err == nil && len(report.Outputs)+len(report.HeldBack) == 0 {
+	} else if report, err = a.deliver(ctx, j, r); err == nil && len(report.Outputs)+len(report.HeldBack)+len(report.Astray) == 0 {
 		a.notef("%s has stored no outputs", title(j))
 	}
 	if left := j.Tasks.Total - j.Tasks.Done(); left > 0 && j.Attachments != nil {
@@ -113,11 +116,32 @@ func (a *app) bringBack(ctx context.Context, j api.Job) error {
 	return nil
 }
 
+// direct has a request go through the server if it must. Where its files then go is never the server's word,
+// nor another user's: it is as this home remembers, or else a folder of their own.
+func (a *app) direct(j api.Job, r *workspace.Request) (err error) {
+	if a.opensStore(j) {
+		return nil
+	}
+	if r.From, r.Attachments = a.client.Files(j.ID), sentFromHere(j); r.Attachments != nil {
+		return nil
+	}
+	r.Attachments = workspace.Abroad(j.Attachments, j.Attachments.Store)
+	if r.To == "" {
+		r.To, err = filepath.Abs("job-" + j.ID) // BringBack checks the id
+		a.notef("%s was not submitted from here, so its outputs go in %s; --to names another folder", title(j), nearby(r.To))
+	}
+	return errors.Join(err, r.Attachments.Validate())
+}
+
 // deliver also says what went under another name, and what was held back.
 func (a *app) deliver(ctx context.Context, j api.Job, r workspace.Request) (workspace.Report, error) {
 	progress, done := a.transferLine("bringing back")
 	r.Attachments, r.Job, r.Sweep, r.Environ, r.Progress = j.Attachments, j.ID, j.Tasks.Total > 1, os.Environ(), progress
-	report, err := workspace.BringBack(ctx, r)
+	var report workspace.Report
+	err := a.direct(j, &r)
+	if err == nil {
+		report, err = workspace.BringBack(ctx, r)
+	}
 	done()
 	beside := slices.DeleteFunc(slices.Clone(report.Outputs), func(o workspace.Output) bool { return o.SavedAs == "" || o.Status == workspace.Failed })
 	for _, o := range beside[:min(len(beside), namesShown)] {
@@ -133,6 +157,10 @@ func (a *app) deliver(ctx context.Context, j api.Job, r workspace.Request) (work
 	if len(report.HeldBack) > 0 {
 		a.notef("%s wrote %s outside --output (%s), which `croft outputs %s --all` brings back",
 			title(j), unit.Count(len(report.HeldBack), "file"), someOf(report.HeldBack), j.ID)
+	}
+	if len(report.Astray) > 0 {
+		a.notef("%s wrote %s outside its project and --output (%s), which `croft outputs %s --all --to DIR` brings back",
+			title(j), unit.Count(len(report.Astray), "file"), someOf(report.Astray), j.ID)
 	}
 	if err != nil {
 		err = fmt.Errorf("the outputs of %s: %w", title(j), err)

@@ -34,11 +34,7 @@ It takes the flags of run, needs no command, and starts and rents nothing.`,
 		if err != nil {
 			return err
 		}
-		f, err := a.client.Farm(ctx)
-		if err != nil {
-			return err
-		}
-		d, err := a.depart(ctx, compiled, f)
+		d, err := a.depart(ctx, compiled)
 		if err != nil {
 			return err
 		}

@@ -44,7 +44,7 @@ func (a *app) beforeRenting(ctx context.Context, compiled *jobfile.Job, c consen
 	if err != nil || !mayRent(f, &compiled.Spec) {
 		return err
 	}
-	d, err := a.depart(ctx, *compiled, f)
+	d, err := a.depart(ctx, *compiled)
 	if err != nil {
 		return err
 	}
@@ -71,7 +71,8 @@ func (a *app) beforeRenting(ctx context.Context, compiled *jobfile.Job, c consen
 	against := d.faults
 	if len(against) == 0 {
 		d.Spec.Basis.Cost = a.noteRental(p)
-		against = a.unanswered(d.doubts, c.detached && !strings.HasPrefix(f.Attachments, "s3://"), c.yes)
+		w, _ := a.whereabouts() // it has answered
+		against = a.unanswered(d.doubts, c.detached && w.home != nil && !strings.HasPrefix(f.Attachments, "s3://"), c.yes)
 	}
 	switch {
 	case len(against) == 0:

@@ -10,13 +10,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/unit"
 	"github.com/croft/croft/internal/format/dataset"
 	"github.com/croft/croft/internal/format/jobfile"
 	"github.com/croft/croft/internal/format/trainer"
-	"github.com/croft/croft/internal/home"
 	"github.com/croft/croft/internal/hub"
 	"github.com/croft/croft/internal/workspace"
 )
@@ -37,19 +35,20 @@ type departure struct {
 }
 
 // depart finds what would travel with a job. It stores nothing.
-func (a *app) depart(ctx context.Context, compiled jobfile.Job, f farm.Farm) (*departure, error) {
-	h, err := home.Find()
-	if err != nil {
+func (a *app) depart(ctx context.Context, compiled jobfile.Job) (*departure, error) {
+	if err := a.leave(&compiled); err != nil {
 		return nil, err
 	}
 	d := &departure{Job: compiled, dir: string(compiled.Spec.Context.Dir), words: wordsOf(&compiled.Spec)}
 	if resolved, err := filepath.EvalSymlinks(d.dir); err == nil {
 		d.dir = resolved
 	}
-	d.Spec.Portable, d.Transfer.Travels = true, !d.Transfer.Bundle
+	makePortable(&d.Job)
 	d.addTraining()
-	s := workspace.Submission{Transfer: d.Transfer, Dir: string(d.Spec.Context.Dir), Home: workspace.Home(h.Dir), Environ: os.Environ(), Variables: d.Spec.Context.Named()}
-	s.Store = cmp.Or(f.Attachments, s.Home.DefaultStore())
+	s, err := a.submission(ctx, &d.Spec, d.Transfer)
+	if err != nil {
+		return nil, err
+	}
 	survey, err := workspace.Survey(ctx, s)
 	if err != nil {
 		return nil, err

@@ -110,7 +110,7 @@ func (a *app) fit(ctx context.Context, spec *job.Spec, path string, asked *gpu.R
 
 // history is the finished runs that correct estimates. Without them an estimate is still worth having.
 func (a *app) history() estimate.History {
-	dir, err := home.Path()
+	dir, err := home.Own()
 	var history estimate.History
 	if err == nil {
 		history, err = sizing.History(dir)

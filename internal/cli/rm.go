@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/croft/croft/internal/api"
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/refuse"
 	"github.com/croft/croft/internal/workspace"
@@ -25,6 +26,9 @@ func (a *app) rm() *cobra.Command {
 				return err
 			}
 			for _, j := range jobs {
+				if j.Redacted {
+					return refuse.Errorf("%s is %s's, so nothing was removed; only its owner or an administrator can remove it", title(j), j.Owner)
+				}
 				if !j.State.Final() {
 					return refuse.Errorf("%s is %s, so nothing was removed; run `croft cancel %s` first", title(j), j.State, j.ID)
 				}
@@ -32,10 +36,14 @@ func (a *app) rm() *cobra.Command {
 			var stored []*job.Attachments
 			defer func() { a.release(cmd.Context(), stored) }()
 			for _, j := range jobs {
+				here := j.Attachments != nil && a.opensStore(j)
+				if j.Attachments != nil && !here {
+					a.releaseThere(cmd.Context(), j)
+				}
 				if _, err := a.client.Remove(cmd.Context(), j.ID); err != nil {
 					return err
 				}
-				if j.Attachments != nil {
+				if here {
 					stored = append(stored, j.Attachments)
 				}
 			}
@@ -47,6 +55,18 @@ func (a *app) rm() *cobra.Command {
 // release frees the files of removed jobs.
 func (a *app) release(ctx context.Context, stored []*job.Attachments) {
 	if _, err := workspace.Release(ctx, stored, os.Environ()); err != nil {
-		a.notef("warning: the stored files were not all freed, and the server will try again: %v", err)
+		a.notef(notFreed, err)
+	}
+}
+
+const notFreed = "warning: the stored files were not all freed, and the server will try again: %v"
+
+// releaseThere has the server free the files of a job that is about to be removed.
+func (a *app) releaseThere(ctx context.Context, j api.Job) {
+	if _, err := a.client.Release(ctx, j.ID); err != nil {
+		a.notef(notFreed, err)
+	}
+	if h, err := ownWorkspace(); err == nil {
+		h.Forget(j.Attachments.Key)
 	}
 }

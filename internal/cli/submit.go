@@ -64,6 +64,9 @@ func (a *app) takesJob(cmd *cobra.Command, before func() (undo func()), after fu
 
 // send freezes what must travel with a job, and submits it.
 func (a *app) send(ctx context.Context, compiled *jobfile.Job, c consent, before func() (undo func())) (j api.Job, err error) {
+	if err := a.leave(compiled); err != nil {
+		return j, err
+	}
 	if !compiled.Transfer.Empty() { // a job that would be refused is not worth a long transfer
 		if _, err = a.client.Submit(ctx, compiled.Spec, true); err != nil && !mustTravel(compiled, err) {
 			return j, err
@@ -103,7 +106,6 @@ func mustTravel(compiled *jobfile.Job, err error) bool {
 	if compiled.Spec.Portable || !errors.Is(err, api.ErrNotPortable) {
 		return false
 	}
-	// A bundle names all that it needs.
-	compiled.Spec.Portable, compiled.Transfer.Travels = true, !compiled.Transfer.Bundle
+	makePortable(compiled)
 	return true
 }

@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -17,7 +19,7 @@ func (a *app) wait() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "wait JOB...",
 		Short: "Wait for jobs to end",
-		Long:  "Wait for jobs to end. For one job of one task, the exit status is the task's own.",
+		Long:  "Wait for jobs to end. For one job of one task, the exit status is the task's own.\nA job that was sent from here to a server on a network has its outputs brought back.",
 		Args:  needs(1, -1),
 	}
 	timeout := cmd.Flags().String("timeout", "", "give up after this `DURATION`, leaving the jobs as they are")
@@ -31,9 +33,11 @@ func (a *app) wait() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		var status error
+		var status, undelivered error
 		for i, j := range jobs {
-			if !j.State.Final() {
+			if j.Redacted {
+				jobs[i], err = a.poll(ctx, j)
+			} else if !j.State.Final() {
 				jobs[i], err = a.newWatcher(nil).follow(ctx, j, api.Stream{})
 			}
 			if errors.Is(err, context.DeadlineExceeded) {
@@ -44,8 +48,14 @@ func (a *app) wait() *cobra.Command {
 			if a.conclude(jobs[i]); jobs[i].State != job.Succeeded {
 				status = exitStatus(exitFailure)
 			}
+			if j.Redacted {
+				continue
+			}
 			if err := a.printStatistics(ctx, jobs[i]); err != nil {
 				return err
+			}
+			if sentFromHere(j) != nil { // on this machine it would have written in place
+				undelivered = errors.Join(undelivered, a.bringBack(cmd.Context(), j))
 			}
 		}
 		if len(jobs) == 1 {
@@ -54,9 +64,26 @@ func (a *app) wait() *cobra.Command {
 		if err := printEach(a, args, jobs); err != nil {
 			return err
 		}
+		if undelivered != nil {
+			a.complain(undelivered)
+			return cmp.Or(status, error(exitStatus(exitFailure)))
+		}
 		return status
 	}
 	return a.reports(cmd)
+}
+
+// poll waits for a job that the caller may not follow.
+func (a *app) poll(ctx context.Context, j api.Job) (_ api.Job, err error) {
+	for pause := 50 * time.Millisecond; err == nil && !j.State.Final(); pause = min(2*pause, 2*time.Second) {
+		select {
+		case <-time.After(pause):
+			j, err = a.client.Job(ctx, j.ID)
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	}
+	return j, err
 }
 
 func withTimeout(ctx context.Context, flag string) (context.Context, context.CancelFunc, error) {

@@ -36,6 +36,19 @@ func Path() (string, error) {
 	if dir := os.Getenv("CROFT_HOME"); dir != "" {
 		return filepath.Abs(dir)
 	}
+	return defaultPath()
+}
+
+// Own is Path, unless that is root's shared home: then it is the folder that the user would have without it.
+func Own() (string, error) {
+	dir, err := Path()
+	if resolved, _ := filepath.EvalSymlinks(dir); err == nil && resolved != "" && sharedByRoot(resolved) {
+		return defaultPath()
+	}
+	return dir, err
+}
+
+func defaultPath() (string, error) {
 	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
 		return filepath.Join(state, "croft"), nil
 	}

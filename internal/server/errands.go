@@ -1,10 +1,14 @@
 package server
 
-import "github.com/croft/croft/internal/deputy"
+import (
+	"github.com/croft/croft/internal/depot"
+	"github.com/croft/croft/internal/deputy"
+)
 
 // errands are what a deputy does for its owner, besides being their backends.
 func errands() []deputy.Errand {
 	return []deputy.Errand{
 		freeFiles,
+		depot.Find, depot.Reserve, depot.Settle, depot.Release, depot.Exchange,
 	}
 }

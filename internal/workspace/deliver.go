@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -20,6 +22,9 @@ import (
 type Request struct {
 	Attachments *job.Attachments
 	Environ     []string
+	// From, if set, is a server that is read in place of the store, and not trusted. Attachments must
+	// then be those that Recall gave, or else To must be set.
+	From *attach.Remote
 	// Job is the job's id, and Sweep is set if it has several tasks. They name the copies that go beside a file.
 	Job   string
 	Sweep bool
@@ -75,6 +80,8 @@ type Report struct {
 	Outputs []Output
 	// HeldBack are the files that only All brings.
 	HeldBack []string
+	// Astray are the files that only To brings, since a server may not put them where they belong.
+	Astray []string
 }
 
 // parcel is a version on its way to path.
@@ -86,10 +93,11 @@ type parcel struct {
 // delivery is one call of BringBack.
 type delivery struct {
 	Request
-	store   *attach.Store
+	store   attach.Reader
 	parcels []*parcel
 	// outdated has what earlier attempts wrote, which an earlier delivery may have left.
 	outdated map[string][]content
+	astray   []string
 	faults   []error
 }
 
@@ -102,15 +110,19 @@ func BringBack(ctx context.Context, r Request) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	d := &delivery{Request: r, outdated: map[string][]content{}}
-	if d.store, err = attach.Open(r.Attachments.Store, r.Environ); err != nil {
-		return Report{}, err
+	d := &delivery{Request: r, store: r.From, outdated: map[string][]content{}}
+	if r.From == nil {
+		if d.store, err = attach.Open(r.Attachments.Store, r.Environ); err != nil {
+			return Report{}, err
+		}
+	} else if _, err := strconv.ParseUint(r.Job, 10, 64); err != nil { // it goes into files' names
+		return Report{}, fmt.Errorf("the server calls the job %.40q, which is no id", r.Job)
 	}
 	var report Report
 	if report.HeldBack, err = d.gather(ctx); err != nil {
 		return report, err
 	}
-	if !r.List {
+	if report.Astray = d.astray; !r.List {
 		defer l.lock()()
 		names := newNamer(ctx, d, l, submitted)
 		for _, group := range d.groups() {
@@ -158,6 +170,9 @@ func (d *delivery) gather(ctx context.Context) (heldBack []string, err error) {
 				}
 			}
 		}
+	}
+	if d.From != nil && d.To == "" {
+		current, d.astray = confine(d.Attachments, current)
 	}
 	destination := d.destinations(current)
 	for _, v := range outdated {
@@ -281,7 +296,7 @@ func (d *delivery) deliver(ctx context.Context, g *group, names *namer) error {
 			err = errors.Join(err, names.place(p))
 		}
 	}
-	return errors.Join(err, undelivered(missing, getErr, d.Attachments.Store))
+	return errors.Join(err, undelivered(missing, getErr, d.store.Address()))
 }
 
 func makeFolder(root *os.Root, name string, p *parcel) error {

@@ -18,20 +18,14 @@ import (
 // This file is for an engine that makes workspaces, and collects from them, by itself.
 
 // StartingTree is what a workspace abroad starts with: the frozen files, and over them the outputs of some steps.
-func StartingTree(ctx context.Context, store *attach.Store, a *job.Attachments, upstream []int) (attach.Tree, error) {
-	w := &Workspace{Attachments: Abroad(a, a.Store), store: store}
-	return w.startingTree(ctx, upstream)
+func StartingTree(ctx context.Context, store attach.Reader, a *job.Attachments, upstream []int) (attach.Tree, error) {
+	return startingTree(ctx, store, Abroad(a, a.Store), upstream)
 }
 
 // Outline is what Freeze would give and StartingTree then read, but for the key and the files' hashes. It stores nothing.
 func (p *Plan) Outline() (*job.Attachments, attach.Tree) {
-	a := &job.Attachments{Root: job.Text(p.root), Dir: job.Text(p.workingFolder()), Outputs: texts(p.Outputs), Sources: p.sources, Snapshot: p.Snapshot && !p.Bundle}
-	if !p.Bundle {
-		a.Inputs = texts(p.frozen())
-	}
-	if p.abroad != nil {
-		a.Project, p = job.Text(p.project), p.abroad
-	}
+	a := p.attachments()
+	p = cmp.Or(p.abroad, p)
 	tree := attach.Tree{Root: p.root, Links: p.links}
 	for i := range p.files {
 		tree.Files = append(tree.Files, p.files[i].entry(p.root))
@@ -52,7 +46,7 @@ func Merge(outer, inner attach.Tree, paths []string) attach.Tree {
 }
 
 // CopyOut writes a tree to a folder. Its files that have no hash are copied from where they are, and the rest from a store.
-func CopyOut(ctx context.Context, store *attach.Store, tree attach.Tree, dir string) error {
+func CopyOut(ctx context.Context, store attach.Reader, tree attach.Tree, dir string) error {
 	stored := tree
 	stored.Files = slices.DeleteFunc(slices.Clone(tree.Files), func(file attach.Entry) bool { return file.Hash.IsZero() })
 	err := store.Get(ctx, dir, stored, nil)

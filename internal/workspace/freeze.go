@@ -21,9 +21,7 @@ func (p *Plan) Freeze(ctx context.Context, progress func(attach.Progress)) (*job
 	if err != nil {
 		return nil, err
 	}
-	var random [16]byte
-	_, _ = rand.Read(random[:]) // it cannot fail
-	key := hex.EncodeToString(random[:])
+	key := newKey()
 	l := local(child(p.Home.locals(), key))
 	if err := l.register(p.Store); err != nil {
 		return nil, err
@@ -42,18 +40,28 @@ func (p *Plan) Freeze(ctx context.Context, progress func(attach.Progress)) (*job
 	if err := errors.Join(l.register(p.Store), l.save(p.reach, p.seen)); err != nil {
 		return nil, err
 	}
-	a := &job.Attachments{
-		Store: p.Store, Key: key, Root: job.Text(p.root), Dir: job.Text(p.workingFolder()),
-		Outputs: texts(p.Outputs), Sources: p.sources, Snapshot: p.Snapshot && !p.Bundle, Local: job.Text(l),
-	}
+	a := p.attachments()
+	a.Store, a.Key, a.Local = p.Store, key, job.Text(l)
+	a.InPlace = !p.Snapshot && p.Travels && len(p.Inputs)+len(p.sources)+len(p.Outputs) == 0
+	return a, nil
+}
+
+func newKey() string {
+	var random [16]byte
+	_, _ = rand.Read(random[:]) // it cannot fail
+	return hex.EncodeToString(random[:])
+}
+
+// attachments has all but where the files are kept.
+func (p *Plan) attachments() *job.Attachments {
+	a := &job.Attachments{Root: job.Text(p.root), Dir: job.Text(p.workingFolder()), Outputs: texts(p.Outputs), Sources: p.sources, Snapshot: p.Snapshot && !p.Bundle}
 	if !p.Bundle {
 		a.Inputs = texts(p.frozen())
 	}
 	if p.abroad != nil {
 		a.Project = job.Text(p.project)
 	}
-	a.InPlace = !p.Snapshot && p.Travels && len(p.Inputs)+len(p.sources)+len(p.Outputs) == 0
-	return a, nil
+	return a
 }
 
 func (p *Plan) store(ctx context.Context, w *attach.Writer, key string, progress func(attach.Progress)) error {

@@ -45,7 +45,7 @@ func (r result) root(a *job.Attachments) string {
 }
 
 // listResults lists those of some steps, or with none of all. Later steps come first, and in a step earlier tasks.
-func listResults(ctx context.Context, store *attach.Store, key string, steps ...int) ([]result, error) {
+func listResults(ctx context.Context, store attach.Reader, key string, steps ...int) ([]result, error) {
 	prefixes := []string{outputsKey(key)}
 	if steps != nil {
 		prefixes = nil
@@ -76,7 +76,7 @@ func listResults(ctx context.Context, store *attach.Store, key string, steps ...
 }
 
 // inheritedResults lists what a step starts with from those upstream of it.
-func inheritedResults(ctx context.Context, store *attach.Store, key string, upstream []int) ([]result, error) {
+func inheritedResults(ctx context.Context, store attach.Reader, key string, upstream []int) ([]result, error) {
 	if len(upstream) == 0 {
 		return nil, nil
 	}
@@ -140,7 +140,7 @@ func (v *version) addTo(tree *attach.Tree, path string) {
 }
 
 // readResults gives the versions in each result, and an error for each that is damaged or refused.
-func readResults(ctx context.Context, store *attach.Store, a *job.Attachments, results []result) (versions [][]version, faults []error) {
+func readResults(ctx context.Context, store attach.Reader, a *job.Attachments, results []result) (versions [][]version, faults []error) {
 	keys := make([]string, len(results))
 	for i, r := range results {
 		keys[i] = r.key(a.Key)

@@ -52,7 +52,7 @@ func Open(ctx context.Context, a *job.Attachments, upstream []int, scratch strin
 	if w.store, err = attach.Open(a.Store, environ); err != nil {
 		return nil, err
 	}
-	tree, err := w.startingTree(ctx, upstream)
+	tree, err := startingTree(ctx, w.store, a, upstream)
 	if err != nil {
 		return nil, err
 	}
@@ -76,19 +76,19 @@ func Open(ctx context.Context, a *job.Attachments, upstream []int, scratch strin
 	return w, err
 }
 
-func (w *Workspace) startingTree(ctx context.Context, upstream []int) (attach.Tree, error) {
-	inputs, err := w.store.Tree(ctx, startKey(w.Attachments))
+func startingTree(ctx context.Context, store attach.Reader, a *job.Attachments, upstream []int) (attach.Tree, error) {
+	inputs, err := store.Tree(ctx, startKey(a))
 	if errors.Is(err, fs.ErrNotExist) {
-		return inputs, fmt.Errorf("they are no longer in %s; submit the job again", w.Store)
+		return inputs, fmt.Errorf("they are no longer in %s; submit the job again", store.Address())
 	} else if err != nil || len(upstream) == 0 {
 		return inputs, err
 	}
-	results, err := inheritedResults(ctx, w.store, w.Key, upstream)
+	results, err := inheritedResults(ctx, store, a.Key, upstream)
 	if err != nil {
 		return inputs, err
 	}
-	layers, faults := readResults(ctx, w.store, w.Attachments, results)
-	return overlay(string(w.Root), append(layers, versionsIn(inputs, string(w.Root), Attempt{}))), errors.Join(faults...)
+	layers, faults := readResults(ctx, store, a, results)
+	return overlay(string(a.Root), append(layers, versionsIn(inputs, string(a.Root), Attempt{}))), errors.Join(faults...)
 }
 
 // Path gives the place in the workspace of one of the submitter's paths.

@@ -145,6 +145,9 @@ func (l *Local) checkpoints(id job.ID) string {
 // Admit implements backend.Backend. Disk is not reserved: the job's folder must have the room now.
 func (l *Local) Admit(_ context.Context, _ farm.Fleet, spec *job.Spec) error {
 	dir := string(spec.Context.Dir)
+	if spec.Remote { // it runs in a scratch folder
+		dir = l.Dir
+	}
 	var fs unix.Statfs_t
 	if err := unix.Statfs(dir, &fs); err != nil {
 		return refuse.Errorf("the job's folder %s cannot be used: %w", dir, err)

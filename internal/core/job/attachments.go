@@ -65,7 +65,8 @@ func (a *Attachments) Bundle() bool { return a.Dir == "" }
 // Abroad reports whether the attachments are for a machine that lacks the submitter's files.
 func (a *Attachments) Abroad() bool { return a.Local == "" }
 
-func (a *Attachments) validate() error {
+// Validate refuses attachments whose paths are not plain, or not inside their root. There may be none.
+func (a *Attachments) Validate() error {
 	if a == nil {
 		return nil
 	}

@@ -38,7 +38,9 @@ type Spec struct {
 	Cluster Cluster `json:"cluster,omitzero"`
 	// Portable says that the job brings what it needs on a machine with none of the submitter's files.
 	Portable bool `json:"portable,omitempty"`
-	Rent     Rent `json:"rent,omitzero"`
+	// Remote says that the server's is such a machine. The server then gives the job its environment and its store.
+	Remote bool `json:"remote,omitempty"`
+	Rent   Rent `json:"rent,omitzero"`
 	// Forecasts come from an estimate, or from an earlier job.
 	Forecasts Forecasts `json:"forecasts,omitempty"`
 	// Course is set by the server, for a job with a deadline.

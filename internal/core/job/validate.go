@@ -16,7 +16,7 @@ import (
 // scheduled or started. It trusts nothing about s, and its messages never show
 // a variable's value.
 func (s *Spec) Validate() error {
-	if err := cmp.Or(CheckName(s.Name), s.validatePolicy(), s.Context.validate(), s.validateScheduling(), s.validateRepeat(), s.validateRent(), s.Attachments.validate(), s.PathRules.Validate()); err != nil {
+	if err := cmp.Or(CheckName(s.Name), s.validatePolicy(), s.Context.validate(), s.validateScheduling(), s.validateRepeat(), s.validateRent(), s.Attachments.Validate(), s.PathRules.Validate()); err != nil {
 		return err
 	}
 	if len(s.Steps) == 0 {
