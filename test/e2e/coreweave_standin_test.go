@@ -49,7 +49,7 @@ spec:
           status: {type: object, properties: {currentNodes: {type: integer}}}
 `
 
-// poolRights are what docs/providers.md adds to a Kubernetes fleet's.
+// poolRights are what docs/reference/rentals.md adds to a Kubernetes fleet's.
 const poolRights = `
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

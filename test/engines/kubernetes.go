@@ -65,7 +65,7 @@ func (c *Cluster) kubectl(t testing.TB, input string, args ...string) string {
 	return strings.TrimSpace(string(out))
 }
 
-// Namespace is a test's own, with a user who has only the rights that docs/kubernetes.md lists.
+// Namespace is a test's own, with a user who has only the rights that docs/reference/kubernetes.md lists.
 type Namespace struct {
 	Name, Token string
 	cluster     *Cluster

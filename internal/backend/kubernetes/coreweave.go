@@ -180,7 +180,7 @@ func refusalIn(err error) error {
 	case strings.Contains(strings.ToLower(err.Error()), "quota"):
 		return &rent.Refusal{Trouble: rent.Quota, Message: "the cluster is at a quota: " + err.Error()}
 	case cluster.Is(err, http.StatusForbidden):
-		return &rent.Refusal{Trouble: rent.BadKey, Message: err.Error() + "; docs/providers.md lists the rights that a CoreWeave fleet needs"}
+		return &rent.Refusal{Trouble: rent.BadKey, Message: err.Error() + "; docs/reference/rentals.md lists the rights that a CoreWeave fleet needs"}
 	}
 	return &rent.Refusal{Trouble: rent.Invalid, Message: "the cluster refuses the order: " + err.Error()}
 }

@@ -4,7 +4,7 @@ import (
 	"github.com/croft/croft/internal/core/unit"
 )
 
-// The weights of LeastWaste, for amounts in thousandths of a card. docs/placement.md says how they were found.
+// The weights of LeastWaste, for amounts in thousandths of a card. docs/benchmarks.md says how they were found.
 const (
 	// Usable capacity beyond what the node's free CPUs and memory can feed is as good as lost. Memory counts a little sooner.
 	starvation, hostReach        = 13.0, 1 / 0.927

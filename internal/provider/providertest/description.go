@@ -69,7 +69,7 @@ func newChecker(t testing.TB, name string) *checker {
 	return &checker{t, descriptions.byFile[name]}
 }
 
-// amend makes the corrections that docs/providers.md lists.
+// amend adds what the descriptions lack: RunPod's pages, from later clients, and Vast's env as an object, from its guides.
 func amend(name string, doc *openapi3.T) {
 	switch name {
 	case runpodDescription:

@@ -3,6 +3,13 @@
 // A stand-in listens on loopback, and checks each request and reply against the vendor's
 // API description. Its machines run their real boot script and a real sshd, in process and
 // mount namespaces of their own. They share the test's network and temporary folder.
+//
+// The stand-ins go beyond the descriptions in amend, and here:
+//   - RunPod: args as JSON with entrypoint and cmd, from its guide to templates; and a pod's own
+//     key working with GraphQL's podTerminate and not with REST, from one user's report.
+//   - Lambda: the body of a 429, from third parties.
+//   - Vast.ai: paths that end in a slash and a 429 in plain text, from its guides and its client.
+//   - Assumed: RunPod's and Vast.ai's words for a quota, and Vast.ai's for a bad key or no credit.
 package providertest
 
 import (
