@@ -55,13 +55,14 @@ func (w *window) restore() {
 		return
 	}
 	_ = term.Restore(int(os.Stdin.Fd()), w.saved) // fails if the terminal has closed
+	midLine := w.midLine()
 	if w.saved = nil; !screenOf(os.Stdout).terminal {
 		return
 	}
 	undo := plainModes
 	if w.fullScreen {
 		undo = leaveFullScreen + undo
-	} else if w.midLine() {
+	} else if midLine {
 		undo += "\n"
 	}
 	_, _ = os.Stdout.WriteString(undo)

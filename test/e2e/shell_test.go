@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
@@ -14,7 +15,7 @@ import (
 	"testing"
 
 	"github.com/creack/pty"
-	"golang.org/x/sys/unix"
+	"golang.org/x/term"
 
 	"github.com/croft/croft/internal/core/job"
 )
@@ -30,7 +31,7 @@ type screen struct {
 	*user
 	cmd         *exec.Cmd
 	master, tty *os.File
-	modes       unix.Termios
+	modes term.State
 
 	mu    sync.Mutex
 	shown []byte
@@ -48,7 +49,8 @@ func (u *user) onScreen(args ...string) *screen {
 	s.modes = s.modesNow()
 	s.cmd.Dir, s.cmd.Env = u.dir, append(u.env[:len(u.env):len(u.env)], "TERM=xterm")
 	s.cmd.Stdin, s.cmd.Stdout, s.cmd.Stderr = tty, tty, tty
-	s.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
+	s.cmd.SysProcAttr = cmp.Or(u.as.attributes(), &syscall.SysProcAttr{})
+	s.cmd.SysProcAttr.Setsid, s.cmd.SysProcAttr.Setctty = true, true
 	u.must(s.cmd.Start())
 	var reading sync.WaitGroup
 	reading.Go(func() {
@@ -85,8 +87,8 @@ func shellArgs(flags ...string) []string {
 	return append(append([]string{"shell", "--env", "PS1=" + prompt, "--env", "HISTFILE="}, flags...), "--", "bash", "--norc")
 }
 
-func (s *screen) modesNow() unix.Termios {
-	modes, err := unix.IoctlGetTermios(int(s.tty.Fd()), unix.TCGETS)
+func (s *screen) modesNow() term.State {
+	modes, err := term.GetState(int(s.tty.Fd()))
 	s.must(err)
 	return *modes
 }
@@ -133,6 +135,7 @@ func (u *user) piping(input string, args ...string) result {
 	var out, said bytes.Buffer
 	cmd := exec.CommandContext(u.Context(), binary, args...)
 	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = u.dir, u.env, strings.NewReader(input), &out, &said
+	cmd.SysProcAttr = u.as.attributes()
 	_ = cmd.Run() // the status says it all
 	return result{out.String(), said.String(), cmd.ProcessState.ExitCode()}
 }
@@ -178,6 +181,9 @@ func TestShellIsATerminalOnACard(t *testing.T) {
 	s.ends(7, "job 2 (shell) ended after")
 	equal(u, "the log", u.ok("logs", "shell"), "setting up\n")
 	u.exits(2, "never retried", "retry", "shell")
+	if shown := u.ok("show", "shell") + u.croft("wait", "shell").err; strings.Contains(shown, "croft retry") {
+		t.Errorf("a retry is suggested in:\n%s", shown)
+	}
 }
 
 func TestShellWarnsAndEndsWithAllItsProcesses(t *testing.T) {
