@@ -271,6 +271,7 @@ func unsaid(spec *job.Spec) []string {
 	rent := spec.Rent
 	add(len(spec.After) > 0, "--after; submit it once those jobs have ended")
 	add(spec.MaxWait > 0, "--max-wait")
+	add(spec.Notify != "", "--notify")
 	add(spec.Queue+spec.Fleet != "" || spec.Cluster != job.Cluster{}, "its queue, fleet or cluster; choose where it runs as you submit it")
 	add(rent.Budget != nil || rent.MaxPrice != nil, "--budget and --max-price, so nothing in it limits what is spent")
 	add(rent.Spot || len(rent.Regions) > 0 || rent.CUDA != 0 || !rent.By.IsZero(), "--spot, --region, --cuda and --by")

@@ -9,6 +9,7 @@ import (
 func errands() []deputy.Errand {
 	return []deputy.Errand{
 		freeFiles,
+		postWebhook,
 		depot.Find, depot.Reserve, depot.Settle, depot.Release, depot.Exchange,
 	}
 }
