@@ -59,6 +59,8 @@ type Job struct {
 	Engine job.Engine `json:"engine,omitempty"`
 	Conda  []string   `json:"conda,omitempty"`
 	Repeat job.Repeat `json:"repeat,omitzero"`
+	// Shell marks a job that has a terminal, and cannot be retried.
+	Shell bool `json:"shell,omitempty"`
 	// Notify is its webhook, masked. Deliveries are left out of listings.
 	Notify     job.Webhook `json:"notify,omitempty"`
 	Deliveries []Delivery  `json:"deliveries,omitempty"`
@@ -229,7 +231,7 @@ func jobOf(v control.View) Job {
 		SubmittedAt: v.Submitted, StartedAt: unlessZero(v.Started), EndedAt: unlessZero(v.Ended),
 		Usage: v.Usage, TimeLeft: v.TimeLeft, Cancelling: v.Cancelling, Report: Report{v.Percent, v.Status},
 		Image: v.Image, Engine: v.Engine, Conda: v.Conda, Attachments: v.Attachments, Repeat: v.Repeat, Unknown: v.Unknown,
-		Notify: v.Notify, Deliveries: v.Deliveries,
+		Shell: v.Shell, Notify: v.Notify, Deliveries: v.Deliveries,
 	}
 	for _, step := range v.Steps {
 		j.Steps = append(j.Steps, StepStatus(step))

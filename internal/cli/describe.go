@@ -129,7 +129,7 @@ func gpuUsageText(u *lease.GPUUsage) string {
 
 // retryHint is the command that would rerun a failed job, with more of what it ran out of.
 func retryHint(j api.Job) string {
-	if j.State != job.Failed || j.Cause == nil {
+	if j.State != job.Failed || j.Cause == nil || j.Shell {
 		return ""
 	}
 	hint, r := "croft retry "+j.ID, j.Request

@@ -113,7 +113,7 @@ func (a *app) conclude(j api.Job) {
 		}
 	case j.State == job.Failed:
 		a.notef("%s failed%s: %s", title(j), took, causeText(j.Outcome))
-		if hint := retryHint(j); hint != "croft retry "+j.ID {
+		if hint := retryHint(j); hint != "" && hint != "croft retry "+j.ID {
 			a.notef("for more room: %s", hint)
 		}
 	case j.State == job.Cancelled:

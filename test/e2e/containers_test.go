@@ -29,7 +29,7 @@ func TestContainers(t *testing.T) {
 	suite := map[string]func(boxed){
 		"Surroundings": surroundings, "Setup": setupInside, "OddPaths": oddPaths, "Ends": endsInside, "Memory": memoryInside,
 		"CPU": cpuInside, "Cards": cardsInside, "Cancel": cancelInside, "Crashes": crashesInside, "Killed": killedInside,
-		"Images": images, "Snapshot": snapshotInside, "OtherUser": otherUser,
+		"Images": images, "Snapshot": snapshotInside, "OtherUser": otherUser, "Shell": shellInside,
 	}
 	for _, name := range []string{"docker", "podman", "apptainer"} {
 		t.Run(name, func(t *testing.T) {

@@ -31,7 +31,7 @@ type screen struct {
 	*user
 	cmd         *exec.Cmd
 	master, tty *os.File
-	modes term.State
+	modes       term.State
 
 	mu    sync.Mutex
 	shown []byte

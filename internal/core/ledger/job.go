@@ -61,6 +61,8 @@ type Summary struct {
 	Repeat  job.Repeat `json:"repeat,omitzero"`
 	// Attached is the key of its attachments, if it has any.
 	Attached string `json:"attached,omitempty"`
+	// Shell marks a job that has a terminal.
+	Shell bool `json:"shell,omitempty"`
 	// Notify is its webhook, masked.
 	Notify job.Webhook `json:"notify,omitempty"`
 }
@@ -117,7 +119,7 @@ type Skip struct {
 // New opens the books of a valid job. Call Settle before reading its Summary.
 func New(id job.ID, owner Owner, spec job.Spec, after []job.ID, now time.Time) *Job {
 	spec.Context, spec.Notify = job.Context{}, spec.Notify.Masked()
-	j := &Job{Summary: Summary{ID: id, Owner: owner, Submitted: now, Notify: spec.Notify}, Spec: &spec}
+	j := &Job{Summary: Summary{ID: id, Owner: owner, Submitted: now, Notify: spec.Notify, Shell: spec.Interactive()}, Spec: &spec}
 	j.Tasks.Total = spec.Tasks()
 	j.Books.Pending.addSpan(j.all())
 	j.Books.WaitingOn = after
