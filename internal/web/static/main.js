@@ -46,7 +46,7 @@ function show(me) {
 }
 
 /** @type {Live<Caller>} */
-const caller = new Live(new AbortController().signal, Infinity, (signal) => get("me", {}, signal), () => {
+const caller = new Live(new AbortController().signal, Infinity, (signal) => get("whoami", {}, signal), () => {
   const me = caller.value;
   if (!me) return render(byId("page"), pending(caller));
   render(byId("me"), h("strong", null, me.user), " ", h("span.muted", null, me.role));
