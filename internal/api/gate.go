@@ -38,7 +38,11 @@ type gate struct {
 // On a Unix socket a caller is known by the kernel's word, and elsewhere by a token.
 func NewServer(config Config) *http.Server {
 	r := routes{config, newLimiter(config.Limits), &traffic{}}
-	return &http.Server{Handler: r.guard(r.table()), ConnContext: withPeer, ReadHeaderTimeout: headerTime, IdleTimeout: idleTime, MaxHeaderBytes: largestHeader}
+	return &http.Server{
+		Handler: r.guard(r.table()), ConnContext: withPeer, MaxHeaderBytes: largestHeader, ReadHeaderTimeout: headerTime, IdleTimeout: idleTime,
+		// This bounds a body that no route reads. It ends with the body, so it spares streams, and pacedBody extends it.
+		ReadTimeout: bodyPatience,
+	}
 }
 
 func (r routes) guard(table []route) gate {
@@ -67,9 +71,6 @@ func (r routes) guard(table []route) gate {
 func (g gate) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	if req.ContentLength != 0 { // net/http reads on after a refusal
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyPatience)) // it is closed, or no connection
-	}
 	var v visit
 	if !g.open[req.URL.Path] || req.Method != http.MethodGet && req.Method != http.MethodHead {
 		var err error
@@ -173,7 +174,7 @@ func require(caller team.Caller, role team.Role) error {
 	case caller.Role.AtLeast(role):
 		return nil
 	case role == team.Admin:
-		return forbidden("only an administrator can do that, and you are %s, a %s; ask one of them", caller.Name, caller.Role)
+		return forbidden("only an administrator can do that, and your role is %s; ask one, or use a token made with `--role admin`", caller.Role)
 	}
 	return forbidden("your token is a %s's, which can only look; ask for one made with `croft token create --role %s`", caller.Role, role)
 }

@@ -125,6 +125,7 @@ func TestSlowCallersAreDroppedButStreamsAreNot(t *testing.T) {
 		want        string
 	}{
 		{"GET /v1/health HTTP/1.1\r\n", "A: b\r\n", 1000, ""},
+		{fmt.Sprintf(head, "/wait", 0), "", 0, "an hour later"},
 		{fmt.Sprintf(head, "/wait", 1000), " ", 1000, "408"},
 		{strings.Replace(fmt.Sprintf(head, "/unknown", 1000), "close", "keep-alive", 1), " ", 1000, "404"},
 		{fmt.Sprintf(head, "/wait", 50*slowestBody), strings.Repeat(" ", slowestBody), 50, "an hour later"},

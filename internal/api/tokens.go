@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -80,7 +81,7 @@ func (r routes) bearer(ctx context.Context, maker team.Caller, ask TokenRequest)
 		return bearer, err
 	}
 	if ask.User != "" && ask.User != maker.Name || maker.Owner != ownAccount() {
-		a, err := account.Find(ctx, cmp.Or(ask.User, maker.Name))
+		a, err := account.Find(ctx, cmp.Or(ask.User, strconv.Itoa(int(maker.Owner))))
 		if err != nil {
 			return bearer, err
 		}

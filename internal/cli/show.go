@@ -92,7 +92,7 @@ func (a *app) printPublic(j api.Job) error {
 		return printJSON(a, j)
 	}
 	a.printDetail(detail{Job: j})
-	a.notef("only %s or an administrator sees its command, tasks and output", j.Owner)
+	a.notef("its command, tasks and output are private")
 	return nil
 }
 

@@ -85,7 +85,7 @@ func (r *Ring) Check(secret string, now time.Time) (Pass, error) {
 	k := r.kept[d]
 	switch {
 	case k == nil:
-		return Pass{}, fmt.Errorf("%w: it is mistyped, revoked or another server's", ErrInvalid)
+		return Pass{}, fmt.Errorf("%w: it may be mistyped, revoked or another server's", ErrInvalid)
 	case k.Expired(now):
 		return Pass{}, fmt.Errorf("%w: it expired at %s", ErrInvalid, k.Expires.Format(time.RFC3339))
 	case k.Used == nil || now.Sub(*k.Used) >= noteUseEvery:
