@@ -127,6 +127,8 @@ func (e Endpoint) explain(ctx context.Context, err error) error {
 		return dial.error
 	case ctx.Err() != nil:
 		return ctx.Err()
+	case undialled && strings.HasPrefix(e.Name, "unix:"):
+		return fmt.Errorf("the server at %s: %w (%w); if it is a shared one, an administrator starts it with `systemctl start croft` or `croft serve`", e.Name, ErrDown, dial.error)
 	case undialled:
 		return fmt.Errorf("the server at %s: %w (%w); check the address, and that `croft serve` is running there", e.Name, ErrDown, dial.error)
 	case unknownAuthority:

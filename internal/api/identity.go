@@ -113,7 +113,7 @@ func (r routes) byToken(ctx context.Context, secret string) (credential, error) 
 
 // canServe refuses a caller whose tasks would run as someone else.
 func (r routes) canServe(caller team.Caller) error {
-	if r.Shared || caller.Owner == ownAccount() || caller.Role == team.Viewer {
+	if r.Shared || r.Deputies.ActsForOthers() || caller.Owner == ownAccount() || caller.Role == team.Viewer {
 		return nil
 	}
 	return refuse.Errorf("this server runs every task as %s, so %s can only be a viewer; root's `croft serve --shared` runs each as its owner",

@@ -70,6 +70,9 @@ func NewPool(own *Desk, cfg Config) *Pool {
 // IsOwn reports whether an owner is the account that the server runs as, which needs no deputy.
 func (p *Pool) IsOwn(owner ledger.Owner) bool { return owner == p.self }
 
+// ActsForOthers reports whether the server can start deputies, which takes root. A nil pool cannot.
+func (p *Pool) ActsForOthers() bool { return p != nil && p.self == 0 }
+
 // Close ends the deputies. Their runners carry on.
 func (p *Pool) Close() {
 	p.mu.Lock()
@@ -96,7 +99,7 @@ func (p *Pool) Barred(ctx context.Context, owner ledger.Owner) error {
 
 // sit gives the caller an owner's seat until it leaves.
 func (p *Pool) sit(ctx context.Context, owner ledger.Owner) (s *seat, leave func(), err error) {
-	if p.self != 0 || owner < 0 {
+	if !p.ActsForOthers() || owner < 0 {
 		return nil, nil, refuse.Errorf("this server runs as %s, and only one that runs as root can act for user %d", account.Name(p.self), owner)
 	}
 	p.mu.Lock()

@@ -98,6 +98,15 @@ func (h Home) LetThrough() error {
 	if err := Reachable(filepath.Dir(h.Dir)); err != nil {
 		return refuse.Errorf("croft's home %s cannot serve other accounts: %w; set CROFT_HOME to a folder such as %s", h.Dir, err, System)
 	}
+	self, err := os.Stat(h.Dir)
+	if err != nil {
+		return err
+	}
+	// Closing up a folder that has other uses, such as /srv or /tmp, would break them.
+	inUse := refuse.Errorf("%s is open to other accounts and seems to have other uses; give croft a folder of its own, such as %s", h.Dir, System)
+	if self.Mode()&0o022 != 0 {
+		return inUse
+	}
 	entries, err := os.ReadDir(h.Dir)
 	if err != nil {
 		return err
@@ -108,6 +117,9 @@ func (h Home) LetThrough() error {
 		info, err := entry.Info()
 		if err != nil || !info.Mode().IsRegular() && !info.IsDir() || info.Mode().Perm()&0o077 == 0 || path == open[0] || path == open[1] {
 			continue
+		}
+		if self.Mode()&0o044 != 0 {
+			return inUse
 		}
 		if err := os.Chmod(path, info.Mode().Perm()&0o700); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err

@@ -57,15 +57,8 @@ func Connect(ctx context.Context, h home.Home) (net.Conn, error) {
 		if err == nil || !Absent(err) && !errors.Is(err, syscall.EAGAIN) {
 			return conn, err
 		}
-		if h.Guest && Absent(err) {
-			return nil, Down(h.Socket)
-		}
 		if time.Since(began) > startTime {
 			return nil, fmt.Errorf("the server did not start within %s; see %s", startTime, h.Log())
-		}
-		if h.Guest { // it is busy
-			time.Sleep(lockPoll)
-			continue
 		}
 		if inTask() {
 			time.Sleep(inTaskPoll)

@@ -179,10 +179,8 @@ func answer(ctx context.Context, h home.Home, config api.Config, opts Options) (
 		select {
 		case <-ctx.Done():
 			opts.Log.Info("shutting down; running tasks carry on")
-			for _, path := range paths {
-				err = errors.Join(err, ignoreMissing(os.Remove(path)))
-			}
-			return err
+			// The system's socket stays, or else commands would each start a server of their own.
+			return ignoreMissing(os.Remove(h.Socket))
 		case <-config.Done():
 			return nil // Stop says why
 		case <-check.C:

@@ -65,8 +65,3 @@ func sockets(h home.Home, sharing *home.Sharing) (paths []string, mode fs.FileMo
 	}
 	return []string{sharing.Socket, h.Socket}, 0o666
 }
-
-// Down is the error for a shared server that is not running, which only root may start.
-func Down(socket string) error {
-	return fmt.Errorf("the shared server at %s is not running; an administrator can start it with `systemctl start croft` or `croft serve --shared`", socket)
-}

@@ -169,10 +169,21 @@ func (l *lab) join(u *user, group string) {
 // serve starts the server as a service manager would, and waits until it answers. env is the server's alone.
 func (l *lab) serve(env ...string) {
 	l.root.Helper()
+	l.startWith(env, append([]string{"--shared", "--socket", l.socket, "--admin-group", l.admins}, l.flags...))
+}
+
+// start is serve for a server that has only the flags given.
+func (l *lab) start(flags ...string) {
+	l.root.Helper()
+	l.startWith(nil, flags)
+}
+
+func (l *lab) startWith(env, flags []string) {
+	l.root.Helper()
 	l.root.must(os.MkdirAll(l.root.home, 0o700))
 	log, err := os.OpenFile(filepath.Join(l.root.home, "server.log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	l.root.must(err)
-	cmd := exec.Command(binary, append([]string{"serve", "--shared", "--socket", l.socket, "--admin-group", l.admins}, l.flags...)...)
+	cmd := exec.Command(binary, append([]string{"serve"}, flags...)...)
 	cmd.Env, cmd.Stderr = slices.Concat(l.root.env, env), log
 	l.root.must(errors.Join(cmd.Start(), log.Close()))
 	stopped := make(chan struct{})
