@@ -200,7 +200,7 @@ func exists(path string) bool {
 
 // checkModel asks the Hub for the model with the token that the job would have there.
 func (d *departure) checkModel(ctx context.Context) {
-	if d.model == "" {
+	if d.model == "" || d.Spec.Context.FromSecret("HF_TOKEN") {
 		return
 	}
 	token := ""

@@ -33,6 +33,7 @@ func makePortable(compiled *jobfile.Job) {
 // submission says where a job's files would be frozen. For a server on a network, its store is only a name.
 func (a *app) submission(ctx context.Context, spec *job.Spec, t job.Transfer) (workspace.Submission, error) {
 	s := workspace.Submission{Transfer: t, Dir: string(spec.Context.Dir), Environ: os.Environ(), Variables: spec.Context.Named()}
+	s.TokenStored = spec.Context.FromSecret("HF_TOKEN")
 	w, err := a.whereabouts()
 	switch {
 	case err != nil:

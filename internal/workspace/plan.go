@@ -27,6 +27,8 @@ type Submission struct {
 	Environ []string
 	// Variables are those that the job names, as NAME=value.
 	Variables []string
+	// TokenStored says that the job's token for the Hub is a secret, which cannot be tried from here.
+	TokenStored bool
 }
 
 // Plan is what a submission would freeze. Making one stores nothing.

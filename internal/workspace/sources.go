@@ -30,7 +30,7 @@ func (p *Plan) findSources(ctx context.Context) error {
 		if _, err := lstat(child(p.Dir, s.Name)); err == nil || slices.ContainsFunc(p.sources, func(other job.Source) bool { return other.Name == s.Name }) {
 			return refuse.Errorf("the input %.200q would be called %q, as something else in the working folder is; move that, or leave one out", address, s.Name)
 		}
-		if p.Travels && s.Hub != "" {
+		if p.Travels && s.Hub != "" && !p.TokenStored {
 			if err := fetch.Check(ctx, s, fetch.Anonymous(p.Variables)); refuse.Is(err) {
 				return refuse.Errorf("the input %.200q needs your token, which another machine gets only if you say so; set HF_TOKEN, and add --env HF_TOKEN", address)
 			}

@@ -30,6 +30,7 @@ func TestContainers(t *testing.T) {
 		"Surroundings": surroundings, "Setup": setupInside, "OddPaths": oddPaths, "Ends": endsInside, "Memory": memoryInside,
 		"CPU": cpuInside, "Cards": cardsInside, "Cancel": cancelInside, "Crashes": crashesInside, "Killed": killedInside,
 		"Images": images, "Snapshot": snapshotInside, "OtherUser": otherUser, "Shell": shellInside,
+		"Secret": func(b boxed) { b.keepsASecret(b.flags("--setup", "export READY=1")...) },
 	}
 	for _, name := range []string{"docker", "podman", "apptainer"} {
 		t.Run(name, func(t *testing.T) {

@@ -145,6 +145,7 @@ func attemptsOf(j shown, task int) string {
 func TestDeadline(t *testing.T) {
 	t.Parallel()
 	minio := attachtest.Start(t)
+	t.Run("two accounts", func(t *testing.T) { twoAccountsOnDeadline(t, minio) })
 	for name, test := range map[string]func(customer){
 		"a sweep gives the outputs that it does here": deadlineSweep,
 		"a bundle goes as it is":                      deadlineBundle,

@@ -41,6 +41,7 @@ func (u tenant) leavesNothing() {
 
 func TestKubernetes(t *testing.T) {
 	cluster := engines.UpCluster(t)
+	t.Run("two accounts", func(t *testing.T) { twoAccountsInACluster(t, cluster) })
 	for name, test := range map[string]func(tenant){
 		"a bundle survives trouble":     func(u tenant) { u.survivesTrouble(u.line, u.namespace.Left) },
 		"a job runs with its project":   runsInAPod,

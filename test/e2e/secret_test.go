@@ -26,7 +26,7 @@ const (
 func (u *user) setSecret(name, value string) {
 	u.Helper()
 	cmd := exec.CommandContext(u.Context(), binary, "secret", "set", name)
-	cmd.Dir, cmd.Env, cmd.Stdin = u.dir, u.env, strings.NewReader(value)
+	cmd.Dir, cmd.Env, cmd.Stdin, cmd.SysProcAttr = u.dir, u.env, strings.NewReader(value), u.as.attributes()
 	if out, err := cmd.CombinedOutput(); err != nil || strings.Contains(string(out), "warning") {
 		u.Fatalf("secret set: %v: %s", err, out)
 	}

@@ -46,7 +46,7 @@ func TestSlurm(t *testing.T) {
 	c := slurmCluster{engines.Up(t, "slurm", "TEST_SLURM_CPUS=16")}
 	for name, test := range map[string]func(*testing.T){
 		"Profile": c.profile, "Sweep": c.sweep, "Trouble": c.trouble, "Pending": c.pending, "Refusals": c.refusals,
-		"Cards": c.cards, "Requeue": c.requeue, "OfflineImage": c.offlineImage, "Plan": c.planned,
+		"Cards": c.cards, "Requeue": c.requeue, "OfflineImage": c.offlineImage, "Plan": c.planned, "TwoAccounts": c.twoAccounts,
 	} {
 		t.Run(name, test)
 	}

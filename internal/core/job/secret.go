@@ -1,6 +1,10 @@
 package job
 
-import "github.com/croft/croft/internal/core/refuse"
+import (
+	"slices"
+
+	"github.com/croft/croft/internal/core/refuse"
+)
 
 // CheckSecretName refuses what cannot name a secret. It does not repeat the text, which may be a value in the wrong place.
 func CheckSecretName(name string) error {
@@ -19,6 +23,11 @@ func CheckSecretValue(value Text) error {
 		return refuse.Errorf("the value %s", why)
 	}
 	return nil
+}
+
+// FromSecret reports whether a variable is to be given a secret's value.
+func (c Context) FromSecret(variable string) bool {
+	return slices.ContainsFunc(c.Variables, func(v Variable) bool { return v.Name == variable && v.Secret != "" })
 }
 
 func (v Variable) validateSecret() error {

@@ -124,7 +124,7 @@ func TestYAMLLayers(t *testing.T) {
 	}
 	spec, _ = mustCompile(t, "croft.yaml", sampleYAML, "profile=narrow,cards", "image=r/{{params.model}}")
 	if got, want := fmt.Sprint(spec.Fleet, spec.Pool.CPUs, spec.Context.Variables, spec.Steps[0].Container.Image, spec.Steps[0].Container.Engine),
-		"here2 [{A top false} {B narrow false}]r/tinypodman"; got != want {
+		"here2 [{A top false } {B narrow false }]r/tinypodman"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	_, said := mustCompile(t, "croft.yaml", sampleYAML, "profile=cards", "label=big")
