@@ -37,6 +37,7 @@ func (r routes) table() []route {
 		r.tokenRoutes(),
 		r.browseRoutes(),
 		r.priceRoutes(),
+		r.reportRoutes(),
 		r.dashboardRoutes(),
 		r.serverRoutes(),
 	)

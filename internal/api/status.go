@@ -40,10 +40,12 @@ type (
 
 // Status is the farm as it stands.
 type Status struct {
-	Server   Server   `json:"server"`
-	Fleets   []Fleet  `json:"fleets"`
-	Queues   []Queue  `json:"queues"`
-	Rented   []Rented `json:"rented"`
+	Server Server   `json:"server"`
+	Fleets []Fleet  `json:"fleets"`
+	Queues []Queue  `json:"queues"`
+	Rented []Rented `json:"rented"`
+	// People are in the order of fair share.
+	People   []Person `json:"people"`
 	Warnings []string `json:"warnings"`
 	// StoreError is what a thorough check found wrong with the database.
 	StoreError string `json:"store_error,omitempty"`
@@ -150,7 +152,7 @@ type Applied struct {
 }
 
 func statusOf(server Server, s control.Status) Status {
-	status := Status{Server: server, Rented: append([]Rented{}, s.Rented...), Warnings: append([]string{}, s.Warnings...)}
+	status := Status{Server: server, Rented: append([]Rented{}, s.Rented...), People: append([]Person{}, s.People...), Warnings: append([]string{}, s.Warnings...)}
 	for _, f := range s.Fleets {
 		fleet := Fleet{Name: f.Name, Backend: f.Backend, Sharing: f.Sharing, Policy: cmp.Or(f.Policy, string(place.LeastWaste)), Pretend: len(f.Cards) > 0, Workers: []Worker{}}
 		fleet.Slots, fleet.Allocations, fleet.Pending, fleet.Drained, fleet.Findings = f.Slots, f.Allocations, f.Pending, f.Drained, f.Findings

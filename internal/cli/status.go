@@ -40,6 +40,7 @@ func (a *app) status() *cobra.Command {
 					unit.Count(q.RunningTasks, "task"), unit.Count(q.RunningJobs, "job"), unit.Count(q.QueuedTasks, "task"))
 				a.printSpending(q.Spending)
 			}
+			a.printPeople(status.People)
 			if status.Server.URL != "" {
 				a.printf("%s %s\n", a.screen.paint(bold, "listening at"), printable(status.Server.URL))
 			}

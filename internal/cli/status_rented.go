@@ -8,13 +8,17 @@ import (
 	"github.com/croft/croft/internal/core/unit"
 )
 
-func (a *app) printRented(machines []api.Rented) {
+func rentedTable(machines []api.Rented) *table {
 	t := &table{header: []string{"RENTED", "FLEET", "MACHINE", "STATE", "PER HOUR", "SO FAR", "DEADLINE", "JOBS", "NOTE"}, wrap: true}
 	for _, m := range machines {
 		t.add(text(m.Name), text(m.Fleet), text(m.Kind), text(m.State), text(m.Hourly.String()), text(m.Cost.String()), text(clock(m.Deadline)),
 			text(strings.Join(m.Jobs, ", ")), text(m.Note))
 	}
-	a.printTable(t)
+	return t
+}
+
+func (a *app) printRented(machines []api.Rented) {
+	a.printTable(rentedTable(machines))
 	said := map[string]bool{}
 	for _, m := range machines {
 		for _, b := range m.Budgets {

@@ -49,6 +49,9 @@ func (c *Controller) prepare(ctx context.Context, spec *job.Spec, canTravel bool
 	if err != nil {
 		return admission{}, err
 	}
+	if err := checkCaps(ctx, spec, queue, fleets); err != nil {
+		return admission{}, err
+	}
 	if err := furnish(spec, queue); err != nil {
 		return admission{}, refuse.Errorf("queue %q: %w", queue.Name, err)
 	}

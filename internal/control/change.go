@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -155,7 +156,7 @@ func (c *Controller) Apply(ctx context.Context, next farm.Farm) (differences []s
 	if err := next.Validate(); err != nil {
 		return nil, refuse.Wrap(err)
 	}
-	if err := checkTemplates(next); err != nil {
+	if err := errors.Join(checkTemplates(next), checkPeople(ctx, next)); err != nil {
 		return nil, err
 	}
 	fleets, err := c.newFleets(next)

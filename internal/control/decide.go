@@ -23,6 +23,9 @@ func (s *state) decide() {
 		s.replan, s.wakeAt = false, time.Time{}
 		s.review()
 		plan := schedule.Decide(s.snapshot())
+		if plan.Contested {
+			s.wake(s.now.Add(rerankEvery))
+		}
 		var deferred []job.ID
 		recalls := map[schedule.Rank]int{}
 		clear(s.promised)
@@ -59,7 +62,7 @@ func (s *state) decide() {
 func (s *state) wake(at time.Time) { s.wakeAt = sooner(s.wakeAt, at) }
 
 func (s *state) snapshot() schedule.Snapshot {
-	snapshot := schedule.Snapshot{Now: s.now, Queue: &s.queue}
+	snapshot := schedule.Snapshot{Now: s.now, Queue: &s.queue, People: s.people()}
 	mix := s.expectedMix()
 	for _, f := range s.fleets {
 		chooser := place.Chooser{Policy: place.Policy(f.Policy), Mix: mix, Seed: uint64(s.lastAllocation)}
@@ -69,7 +72,7 @@ func (s *state) snapshot() schedule.Snapshot {
 	}
 	for _, h := range s.held {
 		holder := schedule.Holder{ID: h.ID, Rank: rank(h.job, h.Lane), Placement: h.Placement, Until: h.Until(s.now), Renewable: h.Renewable()}
-		if h.Distance == ledger.Engine {
+		if s.weigh(&holder, h); h.Distance == ledger.Engine {
 			holder.Leaving = h.Withdrawn || h.Finishing && h.Idle()
 		}
 		if h.Step != ledger.WholeJob {

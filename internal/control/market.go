@@ -26,6 +26,7 @@ type Renter interface {
 	Count(ctx context.Context, f farm.Fleet) (int, error)
 	Report() rental.Report
 	Cost(id job.ID) unit.USD
+	Spends() []rent.Spend
 }
 
 // Market asks a rental fleet's provider what it has in stock for some work.

@@ -82,7 +82,7 @@ func (c *Controller) awaitArrival(ctx context.Context, evicted *held) (arrived b
 
 // destination keeps a moving task's new place for it while it stops.
 func destination(from schedule.Holder, to ledger.Move) schedule.Holder {
-	h := schedule.Holder{Rank: from.Rank, Fleet: to.Fleet, Placement: to.Placement}
+	h := schedule.Holder{Rank: from.Rank, Person: from.Person, Fleet: to.Fleet, Placement: to.Placement}
 	if to.Fleet == from.Fleet && to.Placement.Node == from.Placement.Node {
 		h.Placement.CPUs, h.Placement.Memory = 0, 0 // it has those already
 	}

@@ -129,6 +129,11 @@ func (s *state) abandonUnfit() {
 	for _, w := range s.queue.Escalated() {
 		j, lane := s.jobs[w.Job], laneOf(w.Rank)
 		route := s.routeOf(j)
+		if why := beyondCap(w.Request, w.MaxGPUs, w.Queue, w.Owner); why != "" {
+			j.Abandon(lane, "it was not retried, since "+why)
+			s.touch(j)
+			continue
+		}
 		step := &j.Spec.Steps[lane.Step]
 		unsure := (w.Request.GPU.Cards() > 0 || step.Needs.OfCards()) && slices.ContainsFunc(route.Fleets, func(name string) bool {
 			return !s.fleet(name).cardsKnown() || s.fleet(name).survey.Blind

@@ -38,7 +38,7 @@ func (s *state) observe(h *held, report backend.Report) (closed bool) {
 			h.doubted = true
 			s.log.Warn("ignoring a journal record, and any more like it", "job", h.Job, "error", err)
 		} else if attempt != nil {
-			s.changes.Attempts = append(s.changes.Attempts, *attempt)
+			s.ended(h, *attempt)
 		}
 	}
 	if report.Death != nil {
@@ -73,7 +73,8 @@ func (s *state) close(h *held, death *ledger.Death, at time.Time) {
 	if death != nil && death.Final && h.Step != ledger.WholeJob && s.leaveOut(h, death.Message) {
 		h.Withdrawn = true // which spares the job
 	}
-	s.changes.Attempts = append(s.changes.Attempts, h.job.Close(h.Allocation, death, at)...)
+	s.ended(h, h.job.Close(h.Allocation, death, at)...)
+	s.account(h.job.Uses(h.Allocation, at)...)
 	s.changes.Allocations = append(s.changes.Allocations, h.Allocation)
 	s.held = slices.DeleteFunc(s.held, func(other *held) bool { return other == h })
 	if f := s.fleetOf(h); f != nil && !f.survey.Fixed {

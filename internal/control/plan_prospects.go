@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/croft/croft/internal/account"
 	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/job"
@@ -123,20 +124,25 @@ func (s *state) funds(j *ledger.Job, route farm.Queue) (funds rent.Funds) {
 	if own := j.Spec.Rent.Budget; own != nil {
 		funds = rent.Funds{Free: *own, Limit: "its budget is " + own.String()}
 	}
-	if route.Budget == nil {
-		return funds
+	rented := s.Rented()
+	if spending := rented.Queues[route.Name]; route.Budget != nil {
+		if free := route.Budget.USD - spending.Spent - spending.Reserved; funds.Limit == "" || free < funds.Free {
+			funds = rent.Funds{Free: free, Limit: fmt.Sprintf("queue %s has %s free of its budget of %s", route.Name, max(0, free), route.Budget)}
+		}
 	}
-	spending := s.Rented().Queues[route.Name]
-	if free := route.Budget.USD - spending.Spent - spending.Reserved; funds.Limit == "" || free < funds.Free {
-		funds = rent.Funds{Free: free, Limit: fmt.Sprintf("queue %s has %s free of its budget of %s", route.Name, max(0, free), route.Budget)}
+	if budget := capsOf(route, j.Owner).Budget; budget != nil && funds.Limit != "" {
+		spending := rented.Of(rent.Payer{Queue: route.Name, Owner: j.Owner}, budget)
+		if free := budget.USD - spending.Spent - spending.Reserved; free < funds.Free {
+			funds = rent.Funds{Free: free, Limit: fmt.Sprintf("%s has %s free of a cap of %s in queue %s", account.Name(j.Owner), max(0, free), budget, route.Name), Personal: true}
+		}
 	}
 	return funds
 }
 
-// ahead lists the jobs with tasks to start that go before a new one, and stops once they are too many.
+// ahead lists the jobs with tasks to start that may go before a new one, and stops once they are too many.
 func (s *state) ahead(j *ledger.Job) (jobs []*ledger.Job) {
 	for _, other := range s.jobs {
-		if other.Priority >= j.Priority && other.Tasks.Queued > 0 && len(other.Books.WaitingOn) == 0 {
+		if (other.Priority >= j.Priority || other.Owner != j.Owner) && other.Tasks.Queued > 0 && len(other.Books.WaitingOn) == 0 {
 			if jobs = append(jobs, other); len(jobs) > mostAhead {
 				break
 			}
@@ -147,7 +153,7 @@ func (s *state) ahead(j *ledger.Job) (jobs []*ledger.Job) {
 
 // loadOf is what a fleet has to do, up to and with a new job.
 func (s *state) loadOf(f *fleet, snapshot schedule.Snapshot, ahead []*ledger.Job, next *ledger.Job) plan.Load {
-	load := plan.Load{Fleet: snapshot.Fleets[slices.Index(s.fleets, f)]}
+	load := plan.Load{Fleet: snapshot.Fleets[slices.Index(s.fleets, f)], People: snapshot.People}
 	load.Fleet.Chooser.Mix = load.Fleet.Chooser.Mix.Clone() // the loop goes on changing its own
 	for _, h := range s.held {
 		if s.fleetOf(h) == f && h.Step != ledger.WholeJob {
@@ -156,7 +162,7 @@ func (s *state) loadOf(f *fleet, snapshot schedule.Snapshot, ahead []*ledger.Job
 		}
 	}
 	add := func(j *ledger.Job, lane ledger.Lane, tasks int, barred map[string][]string) {
-		w := schedule.Waiter{Rank: rank(j, lane), Request: j.RequestOf(lane), Amounts: j.Spec.Steps[lane.Step].Needs.Held(), Fleets: []string{f.Name}, Bound: j.Bound(lane), Barred: barred}
+		w := schedule.Waiter{Rank: rank(j, lane), Person: s.personOf(j), Request: j.RequestOf(lane), Amounts: j.Spec.Steps[lane.Step].Needs.Held(), Fleets: []string{f.Name}, Bound: j.Bound(lane), Barred: barred}
 		load.Waiting = append(load.Waiting, plan.Waiting{Waiter: w, Tasks: tasks, Spec: paced(j)})
 	}
 	for _, j := range ahead {

@@ -1,12 +1,14 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"reflect"
 	"slices"
 	"time"
 
+	"github.com/croft/croft/internal/account"
 	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/job"
@@ -18,7 +20,7 @@ import (
 )
 
 const (
-	// mostNeeds is how far down the queue machines are rented for.
+	// mostNeeds is how far down each person's queue machines are rented for.
 	mostNeeds = 256
 	// surveyRentedEvery is how often rented machines that answer are looked at while nothing waits for them.
 	surveyRentedEvery = 30 * time.Second
@@ -148,21 +150,52 @@ func (s *state) demand() rent.Demand {
 			}
 		}
 	}
-	for _, w := range s.queue.Awaiting(s.rents, mostNeeds) {
-		if want := w.Want - s.promised[w.Rank]; want > 0 && !s.unread(w) {
-			j, lane := s.jobs[w.Job], laneOf(w.Rank)
-			need := needOf(j, lane)
-			need.Want, need.Parallel = want, need.Parallel+want
-			need.Fleets = slices.DeleteFunc(slices.Clone(w.Fleets), func(name string) bool { return !s.rents(name) })
-			need.Unfit = s.unfit(need.Fleets, &j.Spec.Steps[lane.Step], w.Request)
+	snapshot := s.snapshot()
+	order := snapshot.Order()
+	for _, w := range s.unserved(snapshot, order) {
+		j, lane := s.jobs[w.Job], laneOf(w.Rank)
+		need := needOf(j, lane)
+		need.Want, need.Parallel = w.Want, need.Parallel+w.Want
+		need.Fleets = slices.DeleteFunc(slices.Clone(w.Fleets), func(name string) bool { return !s.rents(name) })
+		need.Unfit = s.unfit(need.Fleets, &j.Spec.Steps[lane.Step], w.Request)
+		for _, h := range snapshot.Holders {
+			if s.rents(h.Fleet) && h.Owner != w.Owner && !slices.Contains(need.Overtakes, h.Owner) && order.Overtakes(&w, h) {
+				need.Overtakes = append(need.Overtakes, h.Owner)
+			}
 		}
 	}
-	for _, r := range slices.SortedFunc(maps.Keys(needs), schedule.Rank.Compare) {
+	party := func(r schedule.Rank) schedule.Party {
+		return personIn(s.farm.Queue(needs[r].Queue), needs[r].Owner).Party()
+	}
+	for _, r := range slices.SortedFunc(maps.Keys(needs), func(a, b schedule.Rank) int { return cmp.Or(order.Parties(party(a), party(b)), a.Compare(b)) }) {
 		need := needs[r]
 		need.Parallel = min(need.Parallel, need.Tasks)
 		d.Needs = append(d.Needs, *need)
 	}
 	return d
+}
+
+// unserved returns, best first, the waiters that machines could be rented for. Each wants only what has no place yet, and its owner's cap allows.
+func (s *state) unserved(snapshot schedule.Snapshot, order schedule.Order) (waiters []schedule.Waiter) {
+	seen, taken := map[schedule.Party]int{}, map[schedule.Account]float64{}
+	s.queue.Each(order, func(w schedule.Waiter) bool {
+		if seen[w.Party()] == mostNeeds || !slices.ContainsFunc(w.Fleets, s.rents) {
+			return false
+		}
+		seen[w.Party()]++
+		spare, capped := snapshot.Spare(w.Person)
+		if cards := float64(w.Request.GPU.Cards()); capped && cards > 0 {
+			if w.Want = min(w.Want, int((spare-taken[w.Account])/cards)); w.Want <= 0 {
+				return false
+			}
+			taken[w.Account] += cards * float64(w.Want)
+		}
+		if w.Want -= s.promised[w.Rank]; w.Want > 0 && !s.unread(w) {
+			waiters = append(waiters, w)
+		}
+		return true
+	})
+	return waiters
 }
 
 // unread reports whether a fleet that costs nothing may yet turn out to have room for a waiter.
@@ -175,6 +208,10 @@ func (s *state) unread(w schedule.Waiter) bool {
 
 func (s *state) needOf(j *ledger.Job, lane ledger.Lane) rent.Need {
 	need := rent.Need{Purse: rent.PurseOf(s.farm, s.routeOf(j), j.ID, j.Spec.Rent.Budget), Work: rent.WorkOf(j.Spec, lane.Step), On: map[string]int{}}
+	need.Whose, need.Personal = rent.Whose{Owner: j.Owner, JobName: j.Name}, capsOf(s.routeOf(j), j.Owner).Budget
+	if need.Personal != nil {
+		need.Person = account.Name(j.Owner)
+	}
 	need.Request, need.Bound, need.Tasks, need.Parallel, need.Priority = j.RequestOf(lane), j.Bound(lane), j.Pending(lane), 0, j.Priority
 	for _, a := range j.Allocations {
 		if a.Lane == lane {

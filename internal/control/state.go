@@ -44,6 +44,9 @@ type state struct {
 	rented   rent.View
 	promised map[schedule.Rank]int
 
+	// recent is the use that has ended, as fair share counts it.
+	recent map[schedule.Account]schedule.Recent
+
 	// history is the mix of requests that have been placed lately.
 	history place.Mix
 
@@ -97,7 +100,7 @@ func (c *Controller) load(ctx context.Context) (*state, error) {
 		Controller: c, now: time.Now(), replan: true,
 		jobs: map[job.ID]*ledger.Job{}, changed: map[job.ID]*ledger.Job{}, promised: map[schedule.Rank]int{},
 		dependents: map[job.ID][]job.ID{}, deadlines: newTimetable(), reviews: newTimetable(), drained: stored.Drained,
-		lastJob: stored.LastJob, lastAllocation: stored.LastAllocation, unreleased: stored.Unreleased,
+		lastJob: stored.LastJob, lastAllocation: stored.LastAllocation, unreleased: stored.Unreleased, recent: stored.Recent.ByAccount(),
 	}
 	if s.farm = farm.Default(); stored.Farm != nil {
 		s.farm = *stored.Farm

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/croft/croft/internal/account"
 	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/gpu"
@@ -28,6 +29,7 @@ type Status struct {
 	Queues   []QueueStatus
 	Warnings []string
 	Rented   []rental.Machine
+	People   []Person
 	Troubles []Trouble
 }
 
@@ -85,6 +87,9 @@ func (c *Controller) Status(ctx context.Context, thorough bool) (status Status, 
 		status = s.status()
 		s.asSeenBy(ctx, &status)
 	})
+	for i, p := range status.People {
+		status.People[i].User = account.Name(p.Owner)
+	}
 	for i := range status.Fleets {
 		status.Fleets[i].Findings = findings[status.Fleets[i].Name]
 	}
@@ -141,7 +146,7 @@ func (c *Controller) CheckStore() error { return c.store.Check() }
 
 func (s *state) status() Status {
 	rented := s.Rented()
-	status := Status{Rented: rented.Machines, Warnings: slices.Clone(rented.Warnings)}
+	status := Status{Rented: rented.Machines, People: s.standings(rented), Warnings: slices.Clone(rented.Warnings)}
 	if s.storeFailure != "" {
 		status.Warnings = append(status.Warnings, "the last change could not be recorded: "+s.storeFailure)
 	}

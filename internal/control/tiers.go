@@ -26,6 +26,7 @@ func (s *state) index(j *ledger.Job) {
 			}
 		}
 		if w.Want > 0 {
+			w.Person = personIn(route, j.Owner)
 			w.Request, w.Amounts, w.Bound = j.RequestOf(lane), j.Spec.Steps[lane.Step].Needs.Held(), j.Bound(lane)
 		}
 		s.queue.Put(w)

@@ -49,7 +49,7 @@ func (s *state) waits(j *ledger.Job, explainer schedule.Explainer) []Wait {
 			if lane.Rung > 0 {
 				wait.Message = fmt.Sprintf("to be retried with %s: %s", wait.Request, wait.Message)
 			}
-			if wait.Kind != schedule.MaxParallel && wait.Kind != schedule.Pool {
+			if wait.Kind != schedule.MaxParallel && wait.Kind != schedule.Pool && wait.Kind != schedule.Cap {
 				s.noteSpill(&wait, j, lane)
 			}
 			waits = append(waits, wait)
@@ -168,7 +168,7 @@ func (s *state) reason(j *ledger.Job, lane ledger.Lane, explainer schedule.Expla
 	}
 	reason, blocked := explainer.Why(rank(j, lane))
 	route := s.routeOf(j)
-	if slices.ContainsFunc(s.course(j, lane, route).fleets, s.rents) && blocked {
+	if slices.ContainsFunc(s.course(j, lane, route).fleets, s.rents) && blocked && reason.Kind != schedule.Cap {
 		reason = s.rentReason(j.ID, reason)
 	}
 	if reason.Kind == schedule.NeverFits && (!step.Needs.IsZero() || len(s.course(j, lane, route).fleets) < len(route.Fleets)) {

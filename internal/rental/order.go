@@ -210,9 +210,15 @@ func (l *Loop) unaffordable(need rent.Need, cheapest *rent.Rental, funds rent.Fu
 		funds.Limit, cheapest.Kind, cheapest.Hourly, (cheapest.Least(need.Work)+cent-1)/cent*cent)}
 	if forGood {
 		wait.Cause, wait.Message = job.OverBudget, fmt.Sprintf("%s; `croft retry %s --budget USD` raises it", wait.Message, need.Job)
-	} else if need.Shared != nil && need.Shared.Per != farm.Total {
-		_, renewal := rent.Bounds(need.Shared.Per, l.at)
-		wait.Message += "; the queue's budget starts again on " + renewal.Format(time.DateOnly) + " UTC"
+		return wait
+	}
+	budget, which := need.Shared, "the queue's budget"
+	if funds.Personal {
+		budget, which = need.Personal, "the cap"
+	}
+	if budget != nil && budget.Per != farm.Total {
+		_, renewal := rent.Bounds(budget.Per, l.at)
+		wait.Message += "; " + which + " starts again on " + renewal.Format(time.DateOnly) + " UTC"
 	}
 	return wait
 }

@@ -18,7 +18,9 @@ import (
 type Report struct {
 	Machines []Machine
 	// Queues has the spending of those that have a budget, or have spent.
-	Queues   map[string]Spending
+	Queues map[string]Spending
+	// People has those who have spent, or have money reserved.
+	People   map[rent.Payer]Periods
 	Warnings []string
 }
 
@@ -52,7 +54,7 @@ type JobBudget struct {
 	Hourly unit.USD `json:"usd_per_hour"`
 }
 
-// Spending is a queue's, in its budget's period, or with no budget in all.
+// Spending is a queue's or a person's, in its budget's period, or with no budget in all.
 type Spending struct {
 	Budget   *farm.Budget `json:"budget"`
 	Spent    unit.USD     `json:"spent_usd"`
@@ -69,10 +71,12 @@ type published struct {
 	// live names, oldest first, the machines that have a login and have not gone.
 	live  []string
 	costs map[job.ID]unit.USD
+	// spends are by rental.
+	spends map[string][]rent.Spend
 }
 
 func newPublished() published {
-	return published{workers: map[string]rent.Worker{}, costs: map[job.ID]unit.USD{}}
+	return published{workers: map[string]rent.Worker{}, costs: map[job.ID]unit.USD{}, spends: map[string][]rent.Spend{}}
 }
 
 // publishRental lets others see one rental as it is now.
@@ -80,7 +84,7 @@ func (l *Loop) publishRental(r *rent.Rental) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	p := &l.published
-	p.workers[r.Name] = r.Worker()
+	p.workers[r.Name], p.spends[r.Name] = r.Worker(), r.Spends()
 	if live, at := r.Login != "" && r.Ended.IsZero(), slices.Index(p.live, r.Name); live && at < 0 {
 		p.live = append(p.live, r.Name)
 	} else if !live && at >= 0 {
@@ -95,7 +99,7 @@ func (l *Loop) publishRental(r *rent.Rental) {
 }
 
 func (l *Loop) publish() {
-	report := Report{Queues: map[string]Spending{}, Warnings: l.warnings()}
+	report := Report{Queues: map[string]Spending{}, People: l.people(), Warnings: l.warnings()}
 	for _, r := range l.books.Open {
 		l.publishRental(r)
 		report.Machines = append(report.Machines, l.describe(r))

@@ -21,6 +21,8 @@ type Changes struct {
 	Respecified []*ledger.Job
 	Allocations []*ledger.Allocation
 	Attempts    []ledger.Attempt
+	Uses        []ledger.Use
+	RecentUse   []RecentUse
 	Released    []int64
 	Removed     []job.ID
 	Farm        *farm.Farm
@@ -29,10 +31,11 @@ type Changes struct {
 	// Urgent marks changes that may use the space kept in reserve.
 	Urgent bool
 
-	rentals   []*rent.Rental
-	refused   []string
-	attempted []Parcel
-	secrets   []Secret
+	rentals     []*rent.Rental
+	refused     []string
+	unaccounted *job.ID
+	attempted   []Parcel
+	secrets     []Secret
 }
 
 // Submission is what is stored once for a job.
@@ -79,12 +82,17 @@ func (s *Store) transact(c Changes) error {
 	each(&err, c.Respecified, s.putSpec)
 	each(&err, c.Allocations, s.putAllocation)
 	each(&err, c.Attempts, s.putAttempt)
+	each(&err, c.Uses, s.putUse)
+	each(&err, c.RecentUse, s.putRecentUse)
 	each(&err, c.Released, s.release)
 	each(&err, c.Removed, s.remove)
 	each(&err, c.Removed, s.dropDeliveries)
 	each(&err, c.rentals, s.putRental)
 	each(&err, c.refused, s.dropRental)
 	each(&err, c.secrets, s.putSecret)
+	if err == nil && c.unaccounted != nil {
+		err = s.putUnaccounted(*c.unaccounted)
+	}
 	if err == nil && c.Farm != nil {
 		err = s.exec(`INSERT OR REPLACE INTO farm (id, farm) VALUES (1, ?)`, oneJSON(c.Farm))
 	}

@@ -21,6 +21,8 @@ type State struct {
 	Jobs []*ledger.Job
 	// Unreleased allocations are closed, but their backend has yet to tidy up.
 	Unreleased []*ledger.Allocation
+	// Recent is the use that has ended.
+	Recent RecentUses
 	// LastJob and LastAllocation are the highest ids ever given.
 	LastJob        job.ID
 	LastAllocation int64
@@ -42,6 +44,9 @@ func (s *Store) Load() (state State, err error) {
 		coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'allocations'), 0)`,
 		nil, asJSON(&state.Farm), asJSON(&state.Drained), &state.LastJob, &state.LastAllocation)
 	if err != nil {
+		return state, err
+	}
+	if state.Recent, err = s.recentUse(); err != nil {
 		return state, err
 	}
 	if state.Jobs, err = all(s, selectJobs+`WHERE ended IS NULL ORDER BY +id`, nil, jobColumns); err != nil {

@@ -56,6 +56,10 @@ func Open(ctx context.Context, path string, exclusive bool) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening %s: %w", path, s.explain(err))
 	}
+	// On a full disk that waits for the next start, so that jobs can be removed.
+	if err := s.backfill(); err != nil && !errors.Is(err, ErrFull) {
+		return nil, errors.Join(fmt.Errorf("entering the older jobs of %s in its accounts: %w", path, err), s.Close())
+	}
 	return s, nil
 }
 

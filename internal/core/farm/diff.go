@@ -238,6 +238,12 @@ func (q Queue) describe() string {
 	if q.Budget != nil {
 		text += "; budget " + q.Budget.String()
 	}
+	if q.FairShare != (FairShare{}) {
+		text += "; fair share " + q.FairShare.String()
+	}
+	if caps := q.PerPerson.String(); caps != "" {
+		text += "; per person " + caps
+	}
 	if len(q.CondaChannels) > 0 {
 		text += "; conda channels " + q.channels()
 	}
@@ -252,6 +258,8 @@ func (q Queue) changes(next Queue) []string {
 	lines.add(slices.Equal(q.Fleets, next.Fleets), "fleets", list(q.Fleets), list(next.Fleets))
 	lines.add(q.Patience() == next.Patience(), "spill_after", q.Patience().String(), next.Patience().String())
 	lines.add(q.Budget.equal(next.Budget), "budget", q.Budget.String(), next.Budget.String())
+	lines.add(q.FairShare.Off == next.FairShare.Off && q.FairShare.Fading() == next.FairShare.Fading(), "fair_share", q.FairShare.String(), next.FairShare.String())
+	lines.add(q.PerPerson.equal(next.PerPerson), "per_person", q.PerPerson.String(), next.PerPerson.String())
 	lines.add(slices.Equal(q.CondaChannels, next.CondaChannels), "conda channels", q.channels(), next.channels())
 	lines.add(slices.Equal(q.Environments, next.Environments), "environments", q.environments(), next.environments())
 	return lines

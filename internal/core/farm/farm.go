@@ -91,6 +91,9 @@ type Queue struct {
 	Environments []Template `json:"environments,omitempty"`
 	// Budget bounds what its jobs spend together.
 	Budget *Budget `json:"budget,omitempty"`
+	// FairShare orders its people, and PerPerson bounds each of them.
+	FairShare FairShare `json:"fair_share,omitzero"`
+	PerPerson PerPerson `json:"per_person,omitzero"`
 }
 
 // Patience is the SpillAfter in force.

@@ -211,7 +211,7 @@ func (q Queue) validate(fleets map[string]bool, names []string) error {
 	if len(q.Environments) > MaxEnvironments {
 		return fmt.Errorf("it has more than %d environments; use fewer", MaxEnvironments)
 	}
-	return cmp.Or(q.Budget.validate(), job.CheckCondaChannels(q.CondaChannels))
+	return cmp.Or(q.Budget.validate(), q.FairShare.validate(), q.PerPerson.validate(), job.CheckCondaChannels(q.CondaChannels))
 }
 
 // CheckStore refuses what is neither empty, an absolute folder nor an address on S3.

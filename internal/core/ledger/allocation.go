@@ -68,6 +68,9 @@ type Allocation struct {
 	// Ended counts its attempts, and Pace is how long recent ones took.
 	Ended int           `json:"ended,omitempty"`
 	Pace  time.Duration `json:"pace,omitempty"`
+	// Meter is for the accounts. They end its use at Vanished, if it died some time before that was found out.
+	Meter    Meter     `json:"meter,omitzero"`
+	Vanished time.Time `json:"vanished,omitzero"`
 }
 
 // Move is where an allocation's task is going, and why.

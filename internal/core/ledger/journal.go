@@ -125,10 +125,12 @@ func (j *Job) end(a *Allocation, end lease.End) *Attempt {
 	case final:
 		j.unprepare(a.Step, end.Message)
 	}
-	return &Attempt{
+	attempt := &Attempt{
 		Job: j.ID, Task: end.Task, Number: start.Attempt, Allocation: a.ID, Started: start.At, Ended: end.At,
 		LogFrom: start.Log, LogTo: end.Log, Outcome: end.Outcome, Usage: end.Usage,
 	}
+	a.Meter.Add(attempt)
+	return attempt
 }
 
 func (j *Job) unprepare(step int, why string) {
@@ -210,7 +212,11 @@ func (j *Job) Close(a *Allocation, death *Death, now time.Time) []Attempt {
 	if death != nil {
 		message, cause = death.Message, cmp.Or(death.Cause, cause)
 	}
+	if until := a.Until(now); death != nil && !until.IsZero() && until.Before(now) {
+		a.Vanished = until
+	}
 	if death != nil && death.Amnesia {
+		a.Vanished = a.lastSign(now)
 		for _, g := range a.Lent {
 			for task := g.First; task < g.First+g.Count; task++ {
 				a.Running = append(a.Running, lease.Start{Task: task, Attempt: g.Attempt, At: a.LentAt, Log: LogEnd})

@@ -14,6 +14,8 @@ type Load struct {
 	Fleet   schedule.Fleet
 	Running []Running
 	Waiting []Waiting
+	// People are taken to have used what they have now.
+	People schedule.People
 }
 
 // Running is an allocation, and when it is expected to end. Zero is unknown.
@@ -48,7 +50,7 @@ const (
 
 // Foresee plays the scheduler forward, with every task taking its expected time, until one job has started all of its tasks.
 func Foresee(load Load, id job.ID, now time.Time) Outlook {
-	f := future{Load: Load{load.Fleet, slices.Clone(load.Running), slices.Clone(load.Waiting)}, id: id, now: now, lots: map[schedule.Rank]int{}}
+	f := future{Load: Load{load.Fleet, slices.Clone(load.Running), slices.Clone(load.Waiting), load.People}, id: id, now: now, lots: map[schedule.Rank]int{}}
 	for _, w := range f.Waiting {
 		f.lots[w.Rank] = (w.Tasks + mostLots - 1) / mostLots
 	}
@@ -80,7 +82,7 @@ type future struct {
 }
 
 func (f *future) decide() {
-	snapshot := schedule.Snapshot{Now: f.now, Fleets: []schedule.Fleet{f.Fleet}, Queue: &schedule.Queue{}}
+	snapshot := schedule.Snapshot{Now: f.now, Fleets: []schedule.Fleet{f.Fleet}, Queue: &schedule.Queue{}, People: f.People}
 	running := map[job.ID]int{}
 	for _, r := range f.Running {
 		snapshot.Holders = append(snapshot.Holders, r.Holder)
@@ -119,7 +121,8 @@ func (f *future) follows(w Waiting) bool {
 func (f *future) start(w *Waiting, p place.Placement) {
 	tasks := min(w.Tasks, f.lots[w.Rank])
 	w.Tasks -= tasks
-	r := Running{Holder: schedule.Holder{Rank: w.Rank, Fleet: f.Fleet.Name, Placement: p, Amounts: w.Amounts}}
+	r := Running{Holder: schedule.Holder{Rank: w.Rank, Person: w.Person, Fleet: f.Fleet.Name, Placement: p, Amounts: w.Amounts}}
+	r.GPUs, r.Weight = w.Holds(p)
 	if each := TaskTime(w.Spec, w.Step, p); each > 0 {
 		r.End = f.now.Add(Times(each, tasks))
 	}

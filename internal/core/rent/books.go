@@ -14,14 +14,35 @@ import (
 // Books are the rentals that have not ended, and what all the others cost.
 type Books struct {
 	// Open are oldest first.
-	Open   []*Rental
-	byJob  map[job.ID]unit.USD
-	byDays map[string]map[int64]unit.USD
+	Open    []*Rental
+	byJob   map[job.ID]unit.USD
+	byQueue map[string]days
+	byPayer map[Payer]days
+}
+
+// days are what was spent on each, by its start in Unix seconds.
+type days map[int64]unit.USD
+
+func (d days) with(c Charge) days {
+	if d == nil {
+		d = days{}
+	}
+	d[c.Day.Unix()] += c.USD
+	return d
+}
+
+func (d days) since(first time.Time) (spent unit.USD) {
+	for day, usd := range d {
+		if day >= first.Unix() {
+			spent += usd
+		}
+	}
+	return spent
 }
 
 // NewBooks enters rentals, given oldest first.
 func NewBooks(rentals []*Rental) *Books {
-	b := &Books{byJob: map[job.ID]unit.USD{}, byDays: map[string]map[int64]unit.USD{}}
+	b := &Books{byJob: map[job.ID]unit.USD{}, byQueue: map[string]days{}, byPayer: map[Payer]days{}}
 	for _, r := range rentals {
 		if r.Ended.IsZero() {
 			b.Open = append(b.Open, r)
@@ -34,10 +55,10 @@ func NewBooks(rentals []*Rental) *Books {
 
 func (b *Books) enter(r *Rental) {
 	for _, c := range r.Charges {
-		if b.byJob[c.Job] += c.USD; b.byDays[c.Queue] == nil {
-			b.byDays[c.Queue] = map[int64]unit.USD{}
+		b.byJob[c.Job], b.byQueue[c.Queue] = b.byJob[c.Job]+c.USD, b.byQueue[c.Queue].with(c)
+		if who := (Payer{c.Queue, c.Owner}); c.Job != 0 {
+			b.byPayer[who] = b.byPayer[who].with(c)
 		}
-		b.byDays[c.Queue][c.Day.Unix()] += c.USD
 	}
 }
 
@@ -55,7 +76,7 @@ func (b *Books) End(r *Rental, lastSign, now time.Time) {
 		r.Settled = earlier(r.Settled, later(lastSign, r.Seen).Add(Teardown))
 	}
 	total := r.costOf(r.rate(), inSteps(r.Settled.Sub(r.Ordered), r.Step))
-	r.meter(total)
+	r.meter(total, r.Settled)
 	r.refund(total)
 	b.enter(r)
 	r.Ended, r.Changed = now, true
@@ -90,13 +111,7 @@ func (b *Books) OfQueue(queue string, per farm.Period, now time.Time) Account {
 
 func (b *Books) ofQueue(queue string, per farm.Period, now time.Time, except *Rental) Account {
 	since, _ := Bounds(per, now)
-	spent := unit.USD(0)
-	for day, usd := range b.byDays[queue] {
-		if day >= since.Unix() {
-			spent += usd
-		}
-	}
-	return b.account(spent, except, func(c Charge) bool { return c.Queue == queue && !c.Day.Before(since) }, func(s *Sponsor) bool { return s.Queue == queue })
+	return b.account(b.byQueue[queue].since(since), except, func(c Charge) bool { return c.Queue == queue && !c.Day.Before(since) }, func(s *Sponsor) bool { return s.Queue == queue })
 }
 
 // account adds the open rentals to what the ended ones cost. What is reserved on one of them may be left out.
@@ -134,11 +149,15 @@ func Bounds(per farm.Period, now time.Time) (from, to time.Time) {
 	return time.Time{}, time.Time{}
 }
 
-// Purse is the budgets that bound some work. With neither, nothing can be spent.
+// Purse is the budgets that bound some work. With neither its own nor a shared one, nothing can be spent.
 type Purse struct {
 	// Job is zero for a queue's min_workers.
 	Job   job.ID
 	Queue string
+	Whose
+	// Personal caps what its owner, called Person, spends in the queue.
+	Personal *farm.Budget
+	Person   string
 	// Own is the job's and Shared the queue's.
 	Own    *unit.USD
 	Shared *farm.Budget
@@ -152,6 +171,8 @@ type Funds struct {
 	Free, Fair unit.USD
 	// Limit says which budget bounds Free, and how it stands.
 	Limit string
+	// Personal says that it is the owner's cap.
+	Personal bool
 }
 
 // Funds returns what a purse can put into a rental, which may be nil. A job's own budget is for some number of machines.
@@ -174,6 +195,12 @@ func (b *Books) Funds(p Purse, r *Rental, machines int, now time.Time) Funds {
 	}
 	if p.Shared != nil {
 		bound(p.Shared.USD, b.ofQueue(p.Queue, p.Shared.Per, now, r), p.Places, func() string { return fmt.Sprintf("queue %s's budget of %s", p.Queue, p.Shared) })
+	}
+	if others := f.Free; p.Personal != nil {
+		bound(p.Personal.USD, b.ofPerson(Payer{p.Queue, p.Owner}, p.Personal.Per, now, r), p.Places, func() string {
+			return fmt.Sprintf("%s's cap of %s in queue %s", p.Person, p.Personal, p.Queue)
+		})
+		f.Personal = f.Free < others
 	}
 	return f
 }

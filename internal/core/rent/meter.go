@@ -69,18 +69,18 @@ func (r *Rental) settle(now time.Time) {
 				until = earlier(until, s.Held)
 			}
 		}
-		r.meter(r.costOf(r.Hourly, until.Sub(r.Ordered)))
+		r.meter(r.costOf(r.Hourly, until.Sub(r.Ordered)), until)
 		r.Settled = until
 	}
 }
 
-// meter raises the charges for time to a total. Those who hold the machine at Settled share the difference, or else the last to.
-func (r *Rental) meter(total unit.USD) {
+// meter raises the charges for time to their total at until. Those who hold the machine at Settled share the difference, or else the last to.
+func (r *Rental) meter(total unit.USD, until time.Time) {
 	last := r.Held()
 	payers := slices.DeleteFunc(slices.Clone(r.Sponsors), func(s *Sponsor) bool { return !s.Held.After(r.Settled) && s.Held.Before(last) })
 	for i, s := range payers {
 		part := max(0, total-r.Metered) / unit.USD(len(payers)-i)
-		r.charge(s, part)
+		r.charge(s, part, until)
 		r.Metered += part
 	}
 }
@@ -104,14 +104,14 @@ func (r *Rental) refund(total unit.USD) {
 	}
 }
 
-func (r *Rental) charge(s *Sponsor, usd unit.USD) {
+func (r *Rental) charge(s *Sponsor, usd unit.USD, until time.Time) {
 	if usd == 0 {
 		return
 	}
 	day := price.Day(r.Settled)
 	at := slices.IndexFunc(r.Charges, func(c Charge) bool { return c.Job == s.Job && c.Queue == s.Queue && c.Day.Equal(day) })
 	if at < 0 {
-		at, r.Charges = len(r.Charges), append(r.Charges, Charge{Job: s.Job, Queue: s.Queue, Day: day})
+		at, r.Charges = len(r.Charges), append(r.Charges, Charge{Job: s.Job, Queue: s.Queue, Day: day, Whose: s.Whose, From: r.Settled})
 	}
-	r.Charges[at].USD += usd
+	r.Charges[at].USD, r.Charges[at].To = r.Charges[at].USD+usd, until
 }

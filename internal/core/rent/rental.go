@@ -9,6 +9,7 @@ import (
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/gpu"
 	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/ledger"
 	"github.com/croft/croft/internal/core/price"
 	"github.com/croft/croft/internal/core/unit"
 )
@@ -104,6 +105,7 @@ func (k Kind) String() string {
 type Sponsor struct {
 	Job   job.ID `json:"job,omitempty"`
 	Queue string `json:"queue"`
+	Whose
 	// Until is how long it wants the machine, as far as it can afford that. Held
 	// is no earlier, and comes down to it once the machine has accepted its deadline.
 	Until time.Time `json:"until"`
@@ -117,6 +119,12 @@ type Sponsor struct {
 	Limit string `json:"-"`
 }
 
+// Whose is what the accounts keep of a job that pays, since they outlive it. It means nothing with no job.
+type Whose struct {
+	Owner   ledger.Owner `json:"owner,omitempty"`
+	JobName string       `json:"job_name,omitempty"`
+}
+
 // Spent reports whether its tasks must stop.
 func (s *Sponsor) Spent(now time.Time) bool { return !now.Before(s.Until.Add(-s.Margin)) }
 
@@ -126,6 +134,10 @@ type Charge struct {
 	Queue string    `json:"queue"`
 	Day   time.Time `json:"day"`
 	USD   unit.USD  `json:"usd"`
+	Whose
+	// From and To bound the time that it was for.
+	From time.Time `json:"from,omitzero"`
+	To   time.Time `json:"to,omitzero"`
 }
 
 // NewRental drafts the record of an order. It has no sponsor until Books.Order.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/ledger"
 	"github.com/croft/croft/internal/core/place"
 	"github.com/croft/croft/internal/core/unit"
 )
@@ -38,7 +39,9 @@ type Demand struct {
 type Need struct {
 	Purse
 	Work
-	Priority int
+	// Priority orders one owner's needs. Overtakes lists the other owners who should give a machine up to it.
+	Priority  int
+	Overtakes []ledger.Owner
 	// Fleets are those that it may rent from now.
 	Fleets []string
 	// Want is how many more tasks it could start, and On how many it has on each machine.
@@ -210,7 +213,7 @@ func (b *Books) fund(r *Rental, need Need, tenant bool, now time.Time) bool {
 	}
 	funds, traffic := b.Funds(need.Purse, r, min(need.Places, ceil(need.Parallel, packed)), now), unit.USD(0)
 	if s == nil {
-		s, traffic = &Sponsor{Job: need.Job, Queue: need.Queue}, need.traffic(r.Quote())
+		s, traffic = &Sponsor{Job: need.Job, Queue: need.Queue, Whose: need.Whose}, need.traffic(r.Quote())
 	}
 	ahead, bounded := r.horizon(need, packed)
 	wish, most, fair := now.Add(ahead).Truncate(time.Second), r.reach(funds.Free-traffic), r.reach(funds.Fair-traffic)
@@ -234,7 +237,7 @@ func (b *Books) fund(r *Rental, need Need, tenant bool, now time.Time) bool {
 	}
 	if s.Held.IsZero() {
 		r.Sponsors = append(r.Sponsors, s)
-		r.charge(s, traffic)
+		r.charge(s, traffic, r.Settled)
 	}
 	r.Changed = r.Changed || !until.Equal(s.Until)
 	s.Until, s.Held, s.Active, s.Margin, s.Limit = until, later(s.Held, until), true, max(s.Margin, need.Margin()), funds.Limit

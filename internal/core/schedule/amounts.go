@@ -50,7 +50,7 @@ func (p *pass) claim(w *Waiter) {
 				continue
 			}
 			for _, h := range p.sharers {
-				if h.Fleet == name && h.Amounts[amount] > 0 && w.Before(h.Rank) && p.canYield(h) {
+				if h.Fleet == name && h.Amounts[amount] > 0 && p.order.displaces(w, h) && p.canYield(h) {
 					p.plan.Yield = append(p.plan.Yield, h.ID)
 				}
 			}
@@ -75,8 +75,8 @@ func (p *pass) lacking(w *Waiter, fleet string) (reason Reason, lacks bool) {
 	ahead := *f
 	ahead.claimed = nil
 	for _, first := range f.claimants {
-		if !first.Before(w.Rank) {
-			break
+		if !p.order.before(first, w) {
+			continue
 		}
 		ahead.claimed.add(first.Amounts)
 		if name := ahead.short(w.Amounts, true); name != "" {

@@ -18,6 +18,7 @@ type Snapshot struct {
 	Fleets  []Fleet
 	Holders []Holder
 	Queue   *Queue
+	People  People
 }
 
 // Fleet is capacity: either machines that croft packs, or slots in an engine that places work itself.
@@ -40,9 +41,14 @@ type Fleet struct {
 type Holder struct {
 	ID int64
 	Rank
+	Person
 	Fleet     string
 	Placement place.Placement
 	Amounts   Amounts
+	// GPUs count towards its owner's cap, and Weight towards their standing.
+	GPUs, Weight float64
+	// Dear says that starting it again would take long.
+	Dear bool
 	// Until is the latest that its current task can end, and zero if there is no limit.
 	Until time.Time
 	// Renewable says that it could go on to further tasks.
@@ -56,6 +62,8 @@ type Plan struct {
 	Starts []Start
 	// Yield lists the allocations that must end at their next task boundary.
 	Yield []int64
+	// Contested says that the mere passing of time may change it, as people's standings do.
+	Contested bool
 }
 
 // Start is a new allocation.
@@ -70,7 +78,7 @@ type Start struct {
 // maxReservations bounds the work of one decision.
 const maxReservations = 8
 
-// Decide goes through the queue best first. What fits starts. The first step
+// Decide goes through the queue best first, in an Order that each start may change. What fits starts. The first step
 // that does not fit gets a reservation, and so does any that is kept out only
 // by lower-ranked sweeps. Later steps start only where they cannot delay those.
 func Decide(s Snapshot) Plan {
@@ -78,6 +86,7 @@ func Decide(s Snapshot) Plan {
 	p.shed()
 	p.findYields()
 	p.yieldSlots()
+	p.plan.Contested = p.order != nil && len(p.blocked) > 0
 	return p.plan
 }
 
@@ -92,7 +101,20 @@ type pass struct {
 	heldBack []obstacle
 	// sharers are the holders of amounts.
 	sharers []Holder
-	plan    Plan
+	// holders are those of the snapshot.
+	holders    []Holder
+	people     People
+	order      Order
+	allowances map[Account]*allowance
+	// served has the waiters that have had a start, and may be due more.
+	served map[*Waiter]*progress
+	plan   Plan
+}
+
+// progress is a waiter's starts, and what is left of its Allowed.
+type progress struct {
+	starts  int
+	allowed map[string]int
 }
 
 type fleet struct {
@@ -110,7 +132,8 @@ type fleet struct {
 
 type machine struct {
 	fleet, shut string
-	node        *place.Node
+	// empty is node with nothing held, and must not be changed.
+	node, empty *place.Node
 	holders     []Holder
 }
 
@@ -119,14 +142,16 @@ type obstacle struct {
 	waiter *Waiter
 	// own is its reservation; behind is the one that it would have delayed.
 	own, behind *reservation
+	// capped says that its owner may hold no more.
+	capped bool
 }
 
 func run(s Snapshot) *pass {
-	p := &pass{now: s.Now, fleets: map[string]*fleet{}, blocked: map[*class]obstacle{}}
+	p := &pass{now: s.Now, fleets: map[string]*fleet{}, blocked: map[*class]obstacle{}, holders: s.Holders, people: s.People, order: s.Order()}
 	for _, f := range s.Fleets {
 		state := &fleet{name: f.Name, shut: f.Shut[""], mostMachines: f.MostNodes, slots: f.Slots, chooser: f.Chooser, amounts: f.Amounts}
 		for _, node := range f.Nodes {
-			state.machines = append(state.machines, &machine{fleet: f.Name, shut: cmp.Or(state.shut, f.Shut[node.Name]), node: node.Clone()})
+			state.machines = append(state.machines, &machine{fleet: f.Name, shut: cmp.Or(state.shut, f.Shut[node.Name]), node: node.Clone(), empty: node})
 		}
 		p.fleets[f.Name] = state
 		p.machines = append(p.machines, state.machines...)
@@ -136,18 +161,18 @@ func run(s Snapshot) *pass {
 			p.plan.Yield = append(p.plan.Yield, h.ID)
 		}
 	}
-	s.Queue.walk(p.serve)
+	s.Queue.walk(p.order, p.serve)
 	return p
 }
 
 // hold records an allocation, and reports whether what it holds is still there and usable.
 func (p *pass) hold(h Holder) bool {
-	f := p.fleets[h.Fleet]
+	f, allowed := p.fleets[h.Fleet], p.allowance(h.Person).add(h)
 	if f == nil {
 		return false
 	}
 	f.inUse++
-	spare := f.short(h.Amounts, false) == ""
+	spare := allowed && f.short(h.Amounts, false) == ""
 	if len(h.Amounts) > 0 {
 		f.held.add(h.Amounts)
 		p.sharers = append(p.sharers, h)
@@ -174,37 +199,67 @@ func (f *fleet) machine(name string) *machine {
 	return nil
 }
 
-// serve starts what it can of one waiter, and reports whether that was all it wanted.
-func (p *pass) serve(m member) bool {
+// serve gives a waiter its next start, if it can have one.
+func (p *pass) serve(m member) step {
 	w := m.waiter
-	allowed := maps.Clone(w.Allowed)
-	for range w.Want {
-		start, behind, ok := p.find(w, allowed)
-		if !ok && p.declines(w) { // which the rest of its class need not do
-			if behind == nil {
-				p.reserve(w)
-			}
-			return true
-		}
-		if !ok {
-			o := obstacle{waiter: w, behind: behind}
-			if behind == nil {
-				o.own = p.reserve(w)
-			} else if len(p.heldBack) < maxReservations {
-				p.heldBack = append(p.heldBack, o)
-			}
-			if p.blocked[m.class] = o; len(w.Amounts) > 0 {
-				p.claim(w)
-			}
-			return false
-		}
-		for _, r := range p.reservations {
-			r.admit(start.Fleet, start.Placement, p.until(w))
-		}
-		p.hold(Holder{Rank: w.Rank, Fleet: start.Fleet, Placement: start.Placement, Amounts: w.Amounts, Until: p.until(w), Renewable: !start.Once && w.Want > 1})
-		p.plan.Starts = append(p.plan.Starts, start)
+	so := p.served[w]
+	if so == nil {
+		so = &progress{allowed: maps.Clone(w.Allowed)}
 	}
-	return true
+	start, o, ok := Start{}, obstacle{waiter: w, capped: true}, false
+	if !p.overCap(w) {
+		start, o, ok = p.find(w, so.allowed)
+	}
+	if !ok {
+		return p.block(m, o)
+	}
+	for _, r := range p.reservations {
+		r.admit(start.Fleet, start.Placement, p.until(w))
+	}
+	h := Holder{Rank: w.Rank, Person: w.Person, Fleet: start.Fleet, Placement: start.Placement, Amounts: w.Amounts, Until: p.until(w), Renewable: !start.Once && w.Want > 1}
+	h.GPUs, h.Weight = w.Holds(start.Placement)
+	p.hold(h)
+	p.order.add(h)
+	p.plan.Starts = append(p.plan.Starts, start)
+	if so.starts++; so.starts == w.Want {
+		return served
+	}
+	if p.served == nil {
+		p.served = map[*Waiter]*progress{}
+	}
+	p.served[w] = so
+	return servedOnce
+}
+
+// Holds returns the GPUs and Weight of an allocation for it, which with no node is in an engine.
+func (w *Waiter) Holds(at place.Placement) (gpus, weight float64) {
+	if gpus = at.GPUs(); at.Node == "" {
+		gpus, at.CPUs = float64(w.Request.GPU.Cards()), w.Request.LeastCPUs()
+	}
+	return gpus, Weight(gpus, at.CPUs)
+}
+
+// block deals with a waiter that cannot start. One that is capped reserves nothing from other people.
+func (p *pass) block(m member, o obstacle) step {
+	w := m.waiter
+	if !o.capped && p.declines(w) { // which the rest of its class need not do
+		if o.behind == nil {
+			p.reserve(w)
+		}
+		return passOver
+	}
+	switch {
+	case o.capped:
+	case o.behind == nil:
+		o.own = p.reserve(w)
+	case len(p.heldBack) < maxReservations:
+		p.heldBack = append(p.heldBack, o)
+	}
+	if p.blocked[m.class] = o; len(w.Amounts) > 0 && !o.capped {
+		p.claim(w)
+	}
+	p.keep(w)
+	return skipClass
 }
 
 func (p *pass) until(w *Waiter) time.Time {
@@ -227,8 +282,10 @@ func (p *pass) declines(w *Waiter) bool {
 func (f *fleet) open(w *Waiter) bool { return f.shut == "" && f.short(w.Amounts, true) == "" }
 
 // find looks for room in the waiter's fleets. If there is some but it is
-// promised to another, it returns that reservation.
-func (p *pass) find(w *Waiter, allowed map[string]int) (start Start, behind *reservation, ok bool) {
+// promised to another or would pass a cap, the obstacle says so.
+func (p *pass) find(w *Waiter, allowed map[string]int) (start Start, o obstacle, ok bool) {
+	allowance := p.allowance(w.Person)
+	o.waiter = w
 	for _, name := range w.Fleets {
 		f := p.fleets[name]
 		if f == nil || !f.open(w) {
@@ -239,8 +296,10 @@ func (p *pass) find(w *Waiter, allowed map[string]int) (start Start, behind *res
 				continue
 			}
 		}
-		if f.inUse < f.slots {
-			return Start{Rank: w.Rank, Fleet: name}, nil, true
+		if f.slots > 0 && !allowance.allows(float64(w.Request.GPU.Cards())) {
+			o.capped = true
+		} else if f.inUse < f.slots {
+			return Start{Rank: w.Rank, Fleet: name}, o, true
 		}
 		nodes, near := f.usable(w), f.near(w.Job)
 		for {
@@ -249,13 +308,18 @@ func (p *pass) find(w *Waiter, allowed map[string]int) (start Start, behind *res
 				break
 			}
 			delayed, once := p.delays(name, placement, p.until(w))
-			if delayed == nil {
-				return Start{Rank: w.Rank, Fleet: name, Placement: placement, Once: once}, nil, true
+			switch {
+			case !allowance.allows(placement.GPUs()):
+				o.capped = true
+			case delayed != nil:
+				o.behind = delayed
+			default:
+				return Start{Rank: w.Rank, Fleet: name, Placement: placement, Once: once}, o, true
 			}
-			behind, nodes = delayed, without(nodes, placement)
+			nodes = without(nodes, placement)
 		}
 	}
-	return Start{}, behind, false
+	return Start{}, o, false
 }
 
 func (f *fleet) nodes() []*place.Node {

@@ -23,6 +23,8 @@ const (
 	MaxParallel Kind = "max_parallel"
 	Pool        Kind = "pool"
 	Starting    Kind = "starting"
+	// Cap is a wait for the owner to hold fewer cards.
+	Cap Kind = "cap"
 	// Engine is a wait in the queue of Slurm or Kubernetes.
 	Engine Kind = "engine"
 	// Budget, Stock and Provider keep a machine from being rented, and Booting is the wait for one that has been.
@@ -65,26 +67,51 @@ func (e Explainer) Why(step Rank) (Reason, bool) {
 	if !queued || !blocked || m.waiter.Before(o.waiter.Rank) {
 		return Reason{}, false
 	}
-	reason := e.pass.shortage(m.waiter)
-	if o.behind != nil {
+	var reason Reason
+	switch {
+	case o.capped:
+		reason = e.pass.capReason(m.waiter, o.waiter)
+	case o.behind != nil:
 		reason = e.pass.behind(m.waiter, o.behind)
+	default:
+		reason = e.pass.shortage(m.waiter)
 	}
 	if o.own != nil && o.waiter == m.waiter {
-		reason.Reservation, reason.StartBy = true, o.own.promise()
+		reason.Reservation, reason.StartBy = true, o.own.promise(e.pass.order)
 	}
-	switch reason.Ahead = m.ahead(o.waiter, MostAhead); reason.Ahead {
+	contends := reason.Kind == Resources || reason.Kind == Reserved
+	if reason.Ahead = m.ahead(o.waiter, MostAhead); contends {
+		reason.Ahead = min(MostAhead, reason.Ahead+e.pass.colleaguesAhead(m))
+	}
+	switch reason.Ahead {
 	case 0:
 	case MostAhead:
 		reason.Message += "; at least " + unit.Count(MostAhead, "job") + " ahead"
 	default:
 		reason.Message += "; " + unit.Count(reason.Ahead, "job") + " ahead"
 	}
+	if contends {
+		reason.Message += e.pass.fairness(m.waiter)
+	}
 	return reason, true
 }
 
+// colleaguesAhead counts the jobs with m's request whose parties rank better.
+func (p *pass) colleaguesAhead(m member) (jobs int) {
+	if p.order == nil {
+		return 0
+	}
+	for c, o := range p.blocked {
+		if !o.capped && c.key.request == m.class.key.request && p.order.Parties(c.key.party, m.class.key.party) < 0 {
+			jobs += c.waiters.Len()
+		}
+	}
+	return jobs
+}
+
 // promise is the reservation's time, unless a better-ranked sweep may keep the room longer.
-func (r *reservation) promise() time.Time {
-	if slices.ContainsFunc(r.awaited, func(h Holder) bool { return h.Renewable && h.Before(r.waiter.Rank) }) {
+func (r *reservation) promise(order Order) time.Time {
+	if slices.ContainsFunc(r.awaited, func(h Holder) bool { return h.Renewable && h.Rank != r.waiter.Rank && !order.displaces(r.waiter, h) }) {
 		return time.Time{}
 	}
 	return r.at

@@ -12,7 +12,7 @@ import (
 	"github.com/croft/croft/internal/core/job"
 )
 
-// Rank orders steps: by priority, then by their job's age, then as the job lists
+// Rank orders the steps of one Party: by priority, then by their job's age, then as the job lists
 // them. Tasks that are retried with another request follow the rest of their step.
 type Rank struct {
 	Priority int
@@ -32,6 +32,7 @@ func (r Rank) Before(other Rank) bool { return r.Compare(other) < 0 }
 // Waiter is a step that is ready and could use more allocations.
 type Waiter struct {
 	Rank
+	Person
 	Request job.Request
 	// Amounts are what each of its allocations holds of its fleet's.
 	Amounts Amounts
@@ -51,7 +52,7 @@ type Waiter struct {
 // stops the first of a class stops the rest, so a decision costs what there are
 // classes, however many jobs wait. The zero Queue is empty.
 type Queue struct {
-	classes map[string]*class
+	classes map[classKey]*class
 	members map[stepID]member
 }
 
@@ -63,8 +64,20 @@ type stepID struct {
 func (r Rank) id() stepID { return stepID{r.Job, r.Step, r.Rung} }
 
 type class struct {
-	key     string
+	key     classKey
 	waiters *btree.BTreeG[*Waiter]
+}
+
+type classKey struct {
+	request string
+	party   Party
+	// capped is the account, if it has a cap.
+	capped Account
+}
+
+func (c *class) first() *Waiter {
+	first, _ := c.waiters.Min()
+	return first
 }
 
 type member struct {
@@ -79,12 +92,15 @@ func (q *Queue) Put(w Waiter) {
 		return
 	}
 	if q.classes == nil {
-		q.classes, q.members = map[string]*class{}, map[stepID]member{}
+		q.classes, q.members = map[classKey]*class{}, map[stepID]member{}
 	}
 	r := w.Request
-	key := fmt.Sprintf("%d %d %d %#v %q", r.CPUs, r.Memory, w.Bound, r.GPU, w.Fleets)
+	key := classKey{request: fmt.Sprintf("%d %d %d %#v %q", r.CPUs, r.Memory, w.Bound, r.GPU, w.Fleets), party: w.Party()}
 	if len(w.Amounts) > 0 || w.Rung > 0 || len(w.Barred) > 0 {
-		key += fmt.Sprint(w.Amounts, w.Rung > 0, w.Barred)
+		key.request += fmt.Sprint(w.Amounts, w.Rung > 0, w.Barred)
+	}
+	if w.MaxGPUs != nil {
+		key.capped = w.Account
 	}
 	c := q.classes[key]
 	if c == nil {
@@ -109,7 +125,7 @@ func (q *Queue) remove(id stepID) {
 // WantsCards reports whether any waiter needs a GPU.
 func (q *Queue) WantsCards() bool {
 	for _, c := range q.classes {
-		if first, _ := c.waiters.Min(); first.Request.GPU.Cards() > 0 {
+		if c.first().Request.GPU.Cards() > 0 {
 			return true
 		}
 	}
@@ -119,7 +135,7 @@ func (q *Queue) WantsCards() bool {
 // Awaits reports whether any waiter may use a fleet.
 func (q *Queue) Awaits(fleet string) bool {
 	for _, c := range q.classes {
-		if first, _ := c.waiters.Min(); slices.Contains(first.Fleets, fleet) {
+		if slices.Contains(c.first().Fleets, fleet) {
 			return true
 		}
 	}
@@ -129,7 +145,7 @@ func (q *Queue) Awaits(fleet string) bool {
 // Escalated returns, best first, the first waiter of each class of retries with another request.
 func (q *Queue) Escalated() (heads []Waiter) {
 	for _, c := range q.classes {
-		if first, _ := c.waiters.Min(); first.Rung > 0 {
+		if first := c.first(); first.Rung > 0 {
 			heads = append(heads, *first)
 		}
 	}
@@ -137,43 +153,61 @@ func (q *Queue) Escalated() (heads []Waiter) {
 	return heads
 }
 
-// Heads calls each, best first, with the first waiter of each class, and how many wait in that class.
+// Heads calls each, by Rank, with the first waiter of each class, and how many wait in that class.
 func (q *Queue) Heads(each func(first Waiter, waiting int)) {
-	q.walk(func(m member) bool {
+	q.walk(nil, func(m member) step {
 		each(*m.waiter, m.class.waiters.Len())
-		return false
+		return skipClass
 	})
 }
 
-// Awaiting returns, best first, up to some number of the waiters that may use a fleet of some sort.
-func (q *Queue) Awaiting(sort func(fleet string) bool, most int) (found []Waiter) {
-	q.walk(func(m member) bool {
-		if len(found) == most || !slices.ContainsFunc(m.waiter.Fleets, sort) {
-			return false
+// Each visits waiters in an order. When visit returns false, the rest of that class is skipped.
+func (q *Queue) Each(order Order, visit func(Waiter) bool) {
+	q.walk(order, func(m member) step {
+		if visit(*m.waiter) {
+			return passOver
 		}
-		found = append(found, *m.waiter)
-		return true
+		return skipClass
 	})
-	return found
 }
 
-// walk visits waiters best first. When visit returns false, the rest of that class is skipped.
-func (q *Queue) walk(visit func(member) bool) {
-	heads := make(byRank, 0, len(q.classes))
+// step is how a walk goes on from a waiter.
+type step int
+
+const (
+	skipClass step = iota
+	passOver
+	// served and servedOnce have changed its party's standing. After the latter it is visited again.
+	served
+	servedOnce
+)
+
+// walk visits waiters best first.
+func (q *Queue) walk(order Order, visit func(member) step) {
+	heads := &ranked{order: order, members: make([]member, 0, len(q.classes))}
 	for _, c := range q.classes {
-		first, _ := c.waiters.Min()
-		heads = append(heads, member{first, c})
+		heads.members = append(heads.members, member{c.first(), c})
 	}
-	heap.Init(&heads)
-	for len(heads) > 0 {
-		if visit(heads[0]) {
-			if next := heads[0].next(); next != nil {
-				heads[0].waiter = next
-				heap.Fix(&heads, 0)
-				continue
-			}
+	for heap.Init(heads); heads.Len() > 0; {
+		head := &heads.members[0]
+		step := visit(*head)
+		var next *Waiter
+		switch step {
+		case passOver, served:
+			next = head.next()
+		case servedOnce:
+			next = head.waiter
+		case skipClass:
 		}
-		heap.Pop(&heads)
+		if next == nil {
+			heap.Pop(heads)
+		} else {
+			head.waiter = next
+			heap.Fix(heads, 0)
+		}
+		if order != nil && step >= served {
+			heap.Init(heads)
+		}
 	}
 }
 
@@ -197,14 +231,17 @@ func (m member) ahead(first *Waiter, most int) int {
 	return n
 }
 
-type byRank []member
+type ranked struct {
+	order   Order
+	members []member
+}
 
-func (h byRank) Len() int           { return len(h) }
-func (h byRank) Less(i, j int) bool { return h[i].waiter.Before(h[j].waiter.Rank) }
-func (h byRank) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *byRank) Push(m any)        { *h = append(*h, m.(member)) }
+func (h *ranked) Len() int           { return len(h.members) }
+func (h *ranked) Less(i, j int) bool { return h.order.before(h.members[i].waiter, h.members[j].waiter) }
+func (h *ranked) Swap(i, j int)      { h.members[i], h.members[j] = h.members[j], h.members[i] }
+func (h *ranked) Push(m any)         { h.members = append(h.members, m.(member)) }
 
-func (h *byRank) Pop() any {
-	*h = (*h)[:len(*h)-1]
+func (h *ranked) Pop() any {
+	h.members = h.members[:len(h.members)-1]
 	return nil // walk has no use for it
 }

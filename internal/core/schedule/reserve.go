@@ -31,7 +31,7 @@ func (p *pass) reserve(w *Waiter) *reservation {
 			continue
 		}
 		taken := slices.ContainsFunc(p.reservations, func(r *reservation) bool { return slices.Contains(w.Fleets, r.machine.fleet) })
-		if taken && !m.onlySweepsBlock(w) {
+		if taken && !m.onlySweepsBlock(w, p.order) {
 			continue
 		}
 		if r := m.reserve(w); r != nil && (best == nil || earlier(r.at, best.at)) {
@@ -48,10 +48,10 @@ func (p *pass) reserve(w *Waiter) *reservation {
 func earlier(a, b time.Time) bool { return !a.IsZero() && (b.IsZero() || a.Before(b)) }
 
 // onlySweepsBlock reports whether w would fit if lower-ranked allocations stopped at their next task boundary.
-func (m *machine) onlySweepsBlock(w *Waiter) bool {
+func (m *machine) onlySweepsBlock(w *Waiter, order Order) bool {
 	node := m.node.Clone()
 	for _, h := range m.holders {
-		if h.Renewable && w.Before(h.Rank) {
+		if h.Renewable && order.displaces(w, h) {
 			node.Release(h.Placement)
 		}
 	}

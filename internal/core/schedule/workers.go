@@ -63,23 +63,33 @@ func (f *fleet) shortages(w *Waiter, reason *Reason) (whys []string) {
 	return whys
 }
 
-// yieldSlots has one allocation of a full engine give way to a job of higher priority that has
-// none there. An earlier job of the same priority is not enough: a place in an engine is dear.
+// yieldSlots has one allocation of a full engine give way to a colleague who ranks better, or to a job of its own party with a
+// higher priority that has none there. An earlier job of the same priority is not enough: a place in an engine is dear.
 func (p *pass) yieldSlots() {
 	for _, f := range p.fleets {
-		var first *Waiter
+		if f.slots == 0 || f.inUse < f.slots || slices.ContainsFunc(f.tenants, func(h Holder) bool { return h.Leaving }) {
+			continue
+		}
+		var best, lacking *Waiter // of all, and of those that have no slot
 		for _, o := range p.blocked {
 			w := o.waiter
-			if f.slots > 0 && f.inUse >= f.slots && slices.Contains(w.Fleets, f.name) && (first == nil || w.Before(first.Rank)) &&
-				!slices.ContainsFunc(f.tenants, func(h Holder) bool { return h.Job == w.Job }) {
-				first = w
+			if o.capped || !slices.Contains(w.Fleets, f.name) {
+				continue
+			}
+			if best == nil || p.order.before(w, best) {
+				best = w
+			}
+			if (lacking == nil || p.order.before(w, lacking)) && !slices.ContainsFunc(f.tenants, func(h Holder) bool { return h.Job == w.Job }) {
+				lacking = w
 			}
 		}
-		if first == nil || slices.ContainsFunc(f.tenants, func(h Holder) bool { return h.Leaving }) {
+		if best == nil {
 			continue
 		}
 		for _, h := range slices.Backward(f.tenants) {
-			if h.Priority < first.Priority && p.canYield(h) {
+			fairer := p.order.Parties(best.Party(), h.Party()) != 0 && p.order.displaces(best, h)
+			urgent := lacking != nil && p.order.Parties(lacking.Party(), h.Party()) == 0 && h.Priority < lacking.Priority
+			if (fairer || urgent) && p.canYield(h) {
 				p.plan.Yield = append(p.plan.Yield, h.ID)
 				break
 			}

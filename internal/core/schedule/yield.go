@@ -52,7 +52,7 @@ func (p *pass) findYields() {
 func (p *pass) yieldTo(w *Waiter, m *machine, helps func(rest *machine, held place.Placement) bool) {
 	verdicts := map[string]bool{} // a sweep's allocations are mostly alike
 	for i, h := range m.holders {
-		if !p.canYield(h) || !w.Before(h.Rank) {
+		if !p.canYield(h) || !p.order.displaces(w, h) {
 			continue
 		}
 		shape := fmt.Sprint(h.Placement)

@@ -19,8 +19,8 @@ import (
 func readQueue(doc *yamldoc.Doc, entry yamldoc.Pair, all []string, dir string) farm.Queue {
 	queue := farm.Queue{Name: entry.Key, Fleets: slices.Clone(all)}
 	keys := yamldoc.Keys{
-		Known:   []string{"fleets", "conda_channels", "environments", "spill_after", "budget"},
-		Instead: map[string]string{"channels": "conda_channels"},
+		Known:   []string{"fleets", "conda_channels", "environments", "spill_after", "budget", "fair_share", "per_person"},
+		Instead: map[string]string{"channels": "conda_channels", "peruser": "per_person", "quota": "per_person", "caps": "per_person", "halflife": "fair_share"},
 	}
 	for _, pair := range doc.Fields(entry.Value, fmt.Sprintf("queue %.64q", entry.Key), keys) {
 		switch pair.Key {
@@ -34,6 +34,10 @@ func readQueue(doc *yamldoc.Doc, entry yamldoc.Pair, all []string, dir string) f
 			queue.SpillAfter = new(readValue(doc, pair, unit.ParseDuration))
 		case "budget":
 			queue.Budget = readBudget(doc, pair)
+		case "fair_share":
+			queue.FairShare = readFairShare(doc, pair)
+		case "per_person":
+			queue.PerPerson = readPerPerson(doc, pair)
 		case "environments":
 			queue.Environments = readEnvironments(doc, pair, dir)
 		}

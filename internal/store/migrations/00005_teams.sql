@@ -37,3 +37,37 @@ CREATE TABLE deliveries (
 ) STRICT;
 CREATE INDEX deliveries_by_job ON deliveries (job);
 CREATE INDEX deliveries_pending ON deliveries (number) WHERE url IS NOT NULL;
+
+-- What was held, by whom and when: ledger.Use. A row is committed with the end of what it counts, and outlives its job.
+CREATE TABLE uses (
+    ended      INTEGER NOT NULL,
+    allocation INTEGER NOT NULL,
+    task       INTEGER NOT NULL,
+    attempt    INTEGER NOT NULL,
+    began      INTEGER NOT NULL,
+    job        INTEGER NOT NULL,
+    owner      INTEGER NOT NULL,
+    name       TEXT    NOT NULL,
+    queue      TEXT    NOT NULL,
+    fleet      TEXT    NOT NULL,
+    cards      REAL    NOT NULL,
+    cpus       INTEGER NOT NULL, -- unit.CPUs
+    measured   INTEGER NOT NULL,
+    idle       INTEGER NOT NULL,
+    whole_card INTEGER NOT NULL,
+    PRIMARY KEY (ended, allocation, task, attempt)
+) STRICT, WITHOUT ROWID;
+
+-- Those uses as fair share counts them, so that a server need not read them all to start: schedule.Recent.
+CREATE TABLE recent_use (
+    owner INTEGER NOT NULL,
+    queue TEXT    NOT NULL,
+    hours REAL    NOT NULL,
+    at    INTEGER NOT NULL,
+    PRIMARY KEY (owner, queue)
+) STRICT, WITHOUT ROWID;
+
+-- Has a row until an older croft's jobs, up to this id, and then its rentals have been entered in the accounts.
+CREATE TABLE unaccounted (upto INTEGER NOT NULL) STRICT;
+
+INSERT INTO unaccounted (upto) SELECT coalesce((SELECT max(id) FROM jobs), 0) WHERE EXISTS (SELECT 1 FROM jobs) OR EXISTS (SELECT 1 FROM rentals);
