@@ -59,7 +59,9 @@ func (c Courier) Run(ctx context.Context, noticed <-chan struct{}) {
 		ready: map[route][]store.Parcel{}, byRoute: map[route]int{}, byOwner: map[ledger.Owner]int{},
 	}
 	defer r.attempts.Wait()
-	for reread := r.collect(ctx); ; r.dispatch(ctx) {
+	reread := r.collect(ctx)
+	for {
+		r.dispatch(ctx)
 		select {
 		case <-ctx.Done():
 			return

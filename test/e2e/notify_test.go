@@ -151,7 +151,7 @@ func TestNotifyReportsABudgetStop(t *testing.T) {
 	u := bareUser(t, vendor.Environ...)
 	h := u.webhook()
 	apply := func(usd string) {
-		u.write("farm.yaml", fmt.Sprintf("fleets: {far: {backend: lambda, endpoint: %q, idle: 1s}}\nqueues: {default: {fleets: [far], budget: {usd: %s, per: total}}}", vendor.Endpoint, usd))
+		u.write("farm.yaml", fmt.Sprintf("fleets: {far: {backend: lambda, endpoint: %q, idle: 1s, allow_unattended: true}}\nqueues: {default: {fleets: [far], budget: {usd: %s, per: total}}}", vendor.Endpoint, usd))
 		u.ok("farm", "apply")
 	}
 	events := func(got []api.Notification) string {

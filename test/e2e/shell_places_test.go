@@ -24,7 +24,7 @@ func TestAShellOnASharedServerIsItsOwnersAlone(t *testing.T) {
 
 	admin := api.NewClient(func(ctx context.Context) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "unix", l.socket) })
 	defer admin.Close()
-	if _, err := admin.Terminal(t.Context(), "1", terminal.Ask{Read: true}); err == nil || !strings.Contains(err.Error(), "owner") {
+	if _, err := admin.Terminal(t.Context(), "1", terminal.Ask{Read: true}); err == nil || !strings.Contains(err.Error(), "only they can") {
 		t.Errorf("an administrator's call gave %v", err)
 	}
 
@@ -71,7 +71,7 @@ func TestAWebhookIsCalledByItsJobsOwner(t *testing.T) {
 func TestAShellOnARentedMachine(t *testing.T) {
 	vendor := providertest.Start(t, farm.Lambda)
 	u := bareUser(t, vendor.Environ...)
-	u.write("farm.yaml", fmt.Sprintf("fleets: {far: {backend: lambda, endpoint: %q, idle: 1s}}", vendor.Endpoint))
+	u.write("farm.yaml", fmt.Sprintf("fleets: {far: {backend: lambda, endpoint: %q, idle: 1s, allow_unattended: true}}", vendor.Endpoint))
 	u.ok("farm", "apply")
 	s := u.shell("--gpu", "1", "--budget", "20", "-y")
 	s.controlsJobs()

@@ -286,3 +286,14 @@ func TestShellOnAnSSHHostRidesOutACut(t *testing.T) {
 	u.carriesBytes()
 	u.eventually("nothing is left on the host", func() bool { return allocationsIn(h.workdir) == "" })
 }
+
+func TestRebalancingLeavesAShellWhereItIs(t *testing.T) {
+	u := bareUser(t)
+	u.write("farm.yaml", `fleets: {a: {cards: "T4:2", cpus: 2}, b: {cards: "T4:2", cpus: 2}}`)
+	u.ok("farm", "apply")
+	u.shell("--gpu", "1", "--cpus", "1")
+	u.hold("other", "--gpu", "1", "--cpus", "1")
+	if moves := u.ok("rebalance", "--drain", "a", "--json"); !strings.Contains(moves, "(other)") || strings.Contains(moves, "(shell)") {
+		t.Errorf("the moves are %s", moves)
+	}
+}
