@@ -142,6 +142,7 @@ func (s *state) admit(j *ledger.Job) {
 func (s *state) touch(j *ledger.Job) {
 	s.abandonBeyondPool(j)
 	j.Settle(s.now)
+	s.notice(j)
 	s.unsettled, s.changed[j.ID], s.replan = append(s.unsettled, j), j, true
 }
 
@@ -221,6 +222,9 @@ func (s *state) act() {
 	}
 	for _, id := range s.changes.Removed {
 		s.watchers.notify(id)
+	}
+	if len(s.changes.Notices) > 0 {
+		signal(s.noticed)
 	}
 	s.changed, s.changes = map[job.ID]*ledger.Job{}, store.Changes{}
 }
