@@ -6,8 +6,10 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/gpu"
 	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/ledger"
 	"github.com/croft/croft/internal/core/place"
 	"github.com/croft/croft/internal/core/rent"
 	"github.com/croft/croft/internal/core/unit"
@@ -22,6 +24,7 @@ const (
 // chore is a simulated job, whose tasks each take one card.
 type chore struct {
 	id       job.ID
+	owner    ledger.Owner
 	queue    int
 	priority int
 	work     rent.Work
@@ -159,6 +162,10 @@ func (w *world) ranked() []*chore {
 	return slices.SortedStableFunc(slices.Values(w.jobs), func(a, b *chore) int { return b.priority - a.priority })
 }
 
+func capOf(queue farm.Queue, owner ledger.Owner) *farm.Budget {
+	return queue.PerPerson.For(int(owner), func() string { return "" }).Budget
+}
+
 // Exchange implements Scheduler.
 func (w *world) Exchange(_ context.Context, view rent.View) (rent.Demand, error) {
 	w.crashPoint("before a turn")
@@ -178,6 +185,7 @@ func (w *world) Exchange(_ context.Context, view rent.View) (rent.Demand, error)
 	for _, c := range w.ranked() {
 		queue := w.farm.Queues[c.queue]
 		need := rent.Need{Purse: rent.PurseOf(w.farm, queue, c.id, c.work.Rent.Budget), Work: c.work, Priority: c.priority, Fleets: queue.Fleets, On: map[string]int{}}
+		need.Owner, need.Personal = c.owner, capOf(queue, c.owner)
 		for _, t := range c.tasks {
 			need.On[t.on.Name]++
 		}

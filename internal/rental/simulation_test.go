@@ -2,6 +2,7 @@ package rental
 
 import (
 	"flag"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -10,7 +11,9 @@ import (
 
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/ledger"
 	"github.com/croft/croft/internal/core/rent"
+	"github.com/croft/croft/internal/core/report"
 	"github.com/croft/croft/internal/core/schedule"
 	"github.com/croft/croft/internal/core/unit"
 )
@@ -24,12 +27,14 @@ var (
 type promise string
 
 const (
-	leaked    promise = "no machine is leaked"
-	twice     promise = "none is rented twice"
-	overspent promise = "no budget is exceeded"
-	lost      promise = "no finished result is lost"
-	touched   promise = "no one else's machine is touched"
-	stuck     promise = "every job ends, or waits for money"
+	leaked      promise = "no machine is leaked"
+	twice       promise = "none is rented twice"
+	overspent   promise = "no budget is exceeded"
+	overCap     promise = "nobody spends beyond their cap"
+	lost        promise = "no finished result is lost"
+	misreported promise = "the report has every dollar once"
+	touched     promise = "no one else's machine is touched"
+	stuck       promise = "every job ends, or waits for money"
 )
 
 func (w *world) checkOrder(o rent.Order) {
@@ -64,6 +69,11 @@ func (w *world) checkBills() {
 		queue string
 		from  time.Time
 	}
+	type person struct {
+		period
+		owner ledger.Owner
+	}
+	byPerson := map[person]unit.USD{}
 	byJob, byPeriod, overran := map[job.ID]unit.USD{}, map[period]unit.USD{}, false
 	for _, r := range w.stored() {
 		if b := w.box(r.Name); b != nil && !b.alive() {
@@ -74,6 +84,11 @@ func (w *world) checkBills() {
 		}
 		for _, c := range r.Charges {
 			queue := w.farm.Queues[slices.IndexFunc(w.farm.Queues, func(q farm.Queue) bool { return q.Name == c.Queue })]
+			if c.Job != 0 && capOf(queue, w.jobs[c.Job-1].owner) != nil {
+				owner := w.jobs[c.Job-1].owner
+				from, _ := rent.Bounds(capOf(queue, owner).Per, c.Day)
+				byPerson[person{period{c.Queue, from}, owner}] += c.USD
+			}
 			if byJob[c.Job] += c.USD; queue.Budget != nil {
 				from, _ := rent.Bounds(queue.Budget.Per, c.Day)
 				byPeriod[period{c.Queue, from}] += c.USD
@@ -90,11 +105,33 @@ func (w *world) checkBills() {
 			w.breach(overspent, "job %s spent %d of %v", c.id, byJob[c.id], own)
 		}
 	}
+	for p, spent := range byPerson {
+		if most := capOf(w.farm.Queue(p.queue), p.owner); spent > most.USD {
+			w.breach(overCap, "user %d spent %d of %s in queue %s", p.owner, spent, most, p.queue)
+		} else if spent > most.USD/2 {
+			w.seen["a person who spends most of their cap"]++
+		}
+	}
 	for p, spent := range byPeriod {
 		for _, q := range w.farm.Queues {
 			if q.Name == p.queue && spent > q.Budget.USD {
 				w.breach(overspent, "queue %s spent %d of %s", q.Name, spent, q.Budget)
 			}
+		}
+	}
+}
+
+// checkReport holds the report against what each job and queue is said to have spent.
+func (w *world) checkReport() {
+	made := report.Build(report.Query{By: []report.Key{report.Job}}, report.Records{Spends: w.loop.Spends(), Name: func(o ledger.Owner) string { return fmt.Sprint(o) }}, w.now)
+	total := unit.USD(0)
+	for _, q := range w.farm.Queues {
+		total += w.loop.books.OfQueue(q.Name, farm.Total, w.now).Spent
+	}
+	for _, c := range w.jobs {
+		at := slices.IndexFunc(made.Rows, func(r report.Row) bool { return r.Job == c.id.String() && r.Person == fmt.Sprint(c.owner) })
+		if cost := w.loop.Cost(c.id); at < 0 && cost > 0 || at >= 0 && made.Rows[at].Cost != cost || made.Total.Cost != total {
+			w.breach(misreported, "job %s cost %d and all %d, and the report has %+v", c.id, cost, total, made.Rows)
 		}
 	}
 }
@@ -107,6 +144,9 @@ func (w *world) populate() {
 	for i := range w.farm.Queues {
 		if w.rand.IntN(4) > 0 {
 			w.farm.Queues[i].Budget = &farm.Budget{USD: dollars(1, pick(w, 3., 6, 50)), Per: pick(w, farm.Day, farm.Month, farm.Total)}
+		}
+		if w.rand.IntN(2) == 0 {
+			w.farm.Queues[i].PerPerson.Budget = &farm.Budget{USD: dollars(1, 4), Per: pick(w, farm.Day, farm.Month, farm.Total)}
 		}
 	}
 	for _, name := range []string{"x", "y"}[:1+w.rand.IntN(2)] {
@@ -127,6 +167,7 @@ func (w *world) populate() {
 	for range 1 + w.rand.IntN(3) {
 		c := w.submit(pick(w, 1, 1, 2, 4), w.between(time.Second, pick(w, 20*time.Second, 5*time.Minute)), pick(w, nil, new(dollars(0.5, 2)), new(dollars(1, 20))))
 		c.queue, c.priority, c.from, c.pause = w.rand.IntN(2), w.rand.IntN(2), w.now.Add(w.between(0, 8*time.Minute)), pick(w, 0, w.between(0, 12*time.Second))
+		c.owner = pick[ledger.Owner](w, 0, 0, 1)
 		if c.work.Rent.Spot = w.rand.IntN(2) == 0; w.rand.IntN(2) == 0 {
 			c.work.Bound, c.work.Request.Time = 2*c.each, unit.Duration(2*c.each)
 		}
@@ -175,6 +216,7 @@ func simulate(seed uint64, s sabotage) *world {
 		w.breach(leaked, "%d machines are left, and the books have %d", len(w.ours()), len(w.loop.books.Open))
 	}
 	w.checkBills()
+	w.checkReport()
 	return w
 }
 
@@ -185,6 +227,7 @@ var everything = []string{
 	"a lost reply to an order", "a lost reply to a destruction", "a lost reply to a deadline", "a deadline that does not arrive",
 	"a destruction that is accepted and not done", "a machine that is slow to be listed", "a machine that never answers", "an interruption", "a breakdown",
 	"a stray", "a machine that ends itself with its work done", "a fleet that leaves the farm", "a task that starts again elsewhere", "a task that is stopped by its budget", "a task that succeeds",
+	"a person who spends most of their cap",
 }
 
 func TestSimulatedRunsKeepEveryPromise(t *testing.T) {
@@ -237,7 +280,13 @@ func TestTheSimulationNoticesABrokenLoop(t *testing.T) {
 				clear(need.On)
 			}
 		}},
-		stuck: {turn: func(l *Loop) { clear(l.shop.quotes) }},
+		overCap: {demand: func(d *rent.Demand) {
+			for i := range d.Needs {
+				d.Needs[i].Personal = nil
+			}
+		}},
+		misreported: {turn: func(l *Loop) { clear(l.published.spends) }},
+		stuck:       {turn: func(l *Loop) { clear(l.shop.quotes) }},
 	} {
 		seed := uint64(1)
 		for simulate(seed, s).breaches[p] == "" {
