@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/refuse"
@@ -58,7 +59,11 @@ func (c *Controller) prepare(ctx context.Context, spec *job.Spec, canTravel bool
 	judged.Steps, judged.Queue = spec.Steps, queue.Name
 	admitted, refusals := admission{fromQueue: len(queue.Environments)}, askAll(ctx, fleets, &judged)
 	travels := false
+	owner, _ := backend.OwnerOf(ctx) // without one, backends refuse
 	for i, f := range fleets {
+		if why := f.unrentableBy(owner, queue); why != "" {
+			refusals[i] = refuse.Errorf("%s", why)
+		}
 		if refusals[i] == nil {
 			travels = travels || !f.SeesFiles()
 			continue

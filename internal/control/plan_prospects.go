@@ -105,6 +105,9 @@ func (s *state) closedTo(f *fleet, j *ledger.Job) string {
 	if s.allDrained(f) {
 		return "it is drained"
 	}
+	if why := f.unrentableBy(j.Owner, s.routeOf(j)); why != "" {
+		return why
+	}
 	if closed := s.closedHosts(f, j.Owner); len(closed) > 0 && len(closed) == len(f.Hosts) && len(f.contested) == 0 {
 		return strings.Join(s.closedWhys(f, j.Owner), "; ")
 	}

@@ -212,6 +212,7 @@ func (s *state) needOf(j *ledger.Job, lane ledger.Lane) rent.Need {
 	if need.Personal != nil {
 		need.Person = account.Name(j.Owner)
 	}
+	need.Guest = slices.ContainsFunc(s.fleets, func(f *fleet) bool { return f.guest(j.Owner) })
 	need.Request, need.Bound, need.Tasks, need.Parallel, need.Priority = j.RequestOf(lane), j.Bound(lane), j.Pending(lane), 0, j.Priority
 	for _, a := range j.Allocations {
 		if a.Lane == lane {

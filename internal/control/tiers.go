@@ -80,6 +80,9 @@ func (s *state) course(j *ledger.Job, lane ledger.Lane, route farm.Queue) (c cou
 		if why != "" || s.refuses(f, j.Spec, j.Books.LeftOut) != "" || f.rents() && f.neverRents(step, j.RequestOf(lane)) != "" {
 			continue
 		}
+		if f.unrentableBy(j.Owner, route) != "" {
+			continue
+		}
 		if f.rents() {
 			barred = append(barred, s.unpaid(f, j.ID)...)
 		}

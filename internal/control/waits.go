@@ -176,7 +176,7 @@ func (s *state) reason(j *ledger.Job, lane ledger.Lane, explainer schedule.Expla
 		reason.Message = "cannot run as the farm is now: " + strings.Join(whys, "; ")
 	}
 	if blocked {
-		reason = s.loginReason(j, s.course(j, lane, route).fleets, reason)
+		reason = s.ownerReason(j, route, reason)
 	}
 	unread := (request.GPU.Cards() > 0 || step.Needs.OfCards()) && slices.ContainsFunc(route.Fleets, func(name string) bool {
 		f := s.fleet(name)

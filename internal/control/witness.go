@@ -272,11 +272,14 @@ func (s *state) closedWhys(f *fleet, owner ledger.Owner) (whys []string) {
 	return whys
 }
 
-// loginReason adds to the reason for a wait the hosts that are closed to the job's owner.
-func (s *state) loginReason(j *ledger.Job, fleets []string, reason schedule.Reason) schedule.Reason {
+// ownerReason adds to the reason for a wait the hosts and rental fleets that are closed to the job's owner.
+func (s *state) ownerReason(j *ledger.Job, route farm.Queue, reason schedule.Reason) schedule.Reason {
 	var whys []string
-	for _, name := range fleets {
+	for _, name := range route.Fleets {
 		whys = append(whys, s.closedWhys(s.fleet(name), j.Owner)...)
+		if why := s.fleet(name).unrentableBy(j.Owner, route); why != "" {
+			whys = append(whys, "fleet "+name+": "+why)
+		}
 	}
 	if len(whys) == 0 {
 		return reason

@@ -184,7 +184,7 @@ func (l *Loop) choose(need rent.Need, has int, b bazaar) rent.Wait {
 			continue
 		case spare != nil:
 			if !l.offered(spare) {
-				spare.Close(job.Preempted, spare.Name+" was released, to make room for a machine of another kind")
+				spare.Close(job.Preempted, spare.Name+" was released, to make room for a machine of another kind or owner")
 			}
 			wait := fmt.Sprintf("fleet %s has its max_workers of %d, until %s has gone", o.Fleet, rent.MostWorkers(m.Fleet), spare.Name)
 			if note := l.describe(spare).Note; note != "" {

@@ -61,7 +61,9 @@ type Rental struct {
 	Closing *Gone     `json:"closing,omitempty"`
 	Ended   time.Time `json:"ended,omitzero"`
 
-	Sponsors []*Sponsor `json:"sponsors"`
+	// Tenant is the one owner whose tasks it runs, and is nil while it has been kept for none.
+	Tenant   *ledger.Owner `json:"tenant,omitempty"`
+	Sponsors []*Sponsor    `json:"sponsors"`
 	// Charges are what it had cost by Settled. Of that, Metered was for time and the rest for traffic.
 	Charges []Charge  `json:"charges,omitempty"`
 	Settled time.Time `json:"settled"`
@@ -71,6 +73,8 @@ type Rental struct {
 	Changed bool `json:"-"`
 	// Occupied says that it has tasks, as of the last Seat.
 	Occupied bool `json:"-"`
+	// vacating says, as of the same, that its tenant must leave it to make room for a colleague's machine.
+	vacating bool
 }
 
 // Kind is the machine that was ordered.
@@ -168,7 +172,7 @@ func (r *Rental) Quote() Quote {
 
 // Worker describes it to its backend.
 func (r *Rental) Worker() Worker {
-	w := Worker{Name: r.Name, Fleet: r.Fleet.Name, Login: r.Login, Spare: r.Spare, Container: r.Container, Image: r.Image, Deadline: r.Deadline, Idle: r.Fleet.Rental.IdleTime()}
+	w := Worker{Name: r.Name, Fleet: r.Fleet.Name, Login: r.Login, Spare: r.Spare, Container: r.Container, Image: r.Image, Tenant: r.Tenant, Deadline: r.Deadline, Idle: r.Fleet.Rental.IdleTime()}
 	if !r.Ended.IsZero() {
 		w.Gone = r.Closing
 	}

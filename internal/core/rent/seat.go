@@ -42,6 +42,8 @@ type Need struct {
 	// Priority orders one owner's needs. Overtakes lists the other owners who should give a machine up to it.
 	Priority  int
 	Overtakes []ledger.Owner
+	// Guest says that its owner is another than the account that the server runs as.
+	Guest bool
 	// Fleets are those that it may rent from now.
 	Fleets []string
 	// Want is how many more tasks it could start, and On how many it has on each machine.
@@ -114,7 +116,7 @@ func (b *Books) seatTenants(d Demand, r *Rental, now time.Time) *place.Node {
 		s.Active, s.Yielding, s.Margin, s.Limit = false, false, 0, ""
 	}
 	room, seen := d.Answering[r.Name]
-	if r.Occupied = false; !seen {
+	if r.Occupied, r.vacating = false, false; !seen {
 		room = nodeOf(r.Fleet, r.Quote().Machine)
 	}
 	for _, need := range d.Needs {
@@ -148,11 +150,12 @@ func (b *Books) makeWay(d Demand, need Need, now time.Time) {
 		}
 		return
 	}
+	b.vacate(d, need, now)
 }
 
 func (d Demand) suits(r *Rental, need Need) bool {
 	f, inUse := d.fleetOf(r)
-	return inUse && r.Closing == nil && slices.Contains(need.Fleets, f.Name) && !slices.Contains(need.Unfit, r.Name) &&
+	return inUse && r.Closing == nil && !r.vacating && r.admits(need) && slices.Contains(need.Fleets, f.Name) && !slices.Contains(need.Unfit, r.Name) &&
 		(!r.Container || r.Image == need.Image) && r.Kind.CUDA >= need.Rent.CUDA && need.Accepts(f, r.Quote().Offer)
 }
 
@@ -239,6 +242,7 @@ func (b *Books) fund(r *Rental, need Need, tenant bool, now time.Time) bool {
 		r.Sponsors = append(r.Sponsors, s)
 		r.charge(s, traffic, r.Settled)
 	}
+	r.let(need)
 	r.Changed = r.Changed || !until.Equal(s.Until)
 	s.Until, s.Held, s.Active, s.Margin, s.Limit = until, later(s.Held, until), true, max(s.Margin, need.Margin()), funds.Limit
 	return viable
