@@ -21,7 +21,7 @@ type Offer struct {
 	Spot         bool     `json:"spot"`
 	AsOf         string   `json:"as_of"`
 	Source       string   `json:"source"`
-	// Rentable is false throughout, since none of croft's backends rents machines.
+	// Rentable says that a fleet of croft's could rent it.
 	Rentable     bool              `json:"rentable"`
 	NodeSelector map[string]string `json:"node_selector,omitempty"`
 	Tier         string            `json:"tier,omitempty"`
@@ -40,7 +40,7 @@ func OffersOf(offers []price.Offer, period time.Duration) []Offer {
 			Provider: o.Provider, InstanceType: o.InstanceType, Region: o.Region, Tier: o.Tier, Arch: o.Arch,
 			GPU: o.GPU.Model, Vendor: string(o.GPU.Vendor), GPUCount: o.Cards(), GPUMemory: statedFigure(o.GPUMemory(), unit.GiB),
 			CPUs: statedFigure(o.CPUs, unit.CPU), Memory: statedFigure(o.Memory, unit.GiB), Disk: statedFigure(o.Disk, unit.GiB),
-			Spot: o.Spot, AsOf: o.AsOf.Format(time.DateOnly), Source: o.Source,
+			Spot: o.Spot, AsOf: o.AsOf.Format(time.DateOnly), Source: o.Source, Rentable: o.Rentable(),
 		}
 		if o.Priced {
 			rows[i].Hourly = new(o.Hourly.Float())

@@ -126,25 +126,3 @@ func gpuUsageText(u *lease.GPUUsage) string {
 	}
 	return s
 }
-
-// retryHint is the command that would rerun a failed job, with more of what it ran out of.
-func retryHint(j api.Job) string {
-	if j.State != job.Failed || j.Cause == nil || j.Shell {
-		return ""
-	}
-	hint, r := "croft retry "+j.ID, j.Request
-	double := func(size unit.Bytes) string {
-		return strings.NewReplacer(" ", "", "iB", "B").Replace((2 * size).String())
-	}
-	switch {
-	case *j.Cause == job.OutOfMemory && r.Memory > 0:
-		return hint + " --memory " + double(r.Memory)
-	case *j.Cause == job.GPUOutOfMemory && r.GPU.Memory > 0:
-		return hint + " --gpu-mem " + double(r.GPU.Memory)
-	case *j.Cause == job.GPUOutOfMemory && r.GPU.Share > 0:
-		return hint + " --gpu 1"
-	case *j.Cause == job.Timeout && r.Time > 0 && j.ExitCode != nil:
-		return hint + " --time " + strings.ReplaceAll((2*r.Time).String(), " ", "")
-	}
-	return hint
-}

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/croft/croft/internal/api"
 	"github.com/croft/croft/internal/core/refuse"
 )
 
@@ -43,7 +44,8 @@ func runOffers(t *testing.T, line string) (out, notes string, err error) {
 	defer func(usual *os.File) { os.Stderr = usual }(os.Stderr)
 	os.Stderr = file
 	var result strings.Builder
-	a := &app{out: bufio.NewWriter(&result)}
+	a := newApp()
+	a.out, a.screen, a.notices = bufio.NewWriter(&result), screen{}, screen{}
 	root := a.root()
 	root.SetArgs(strings.Fields("offers " + line))
 	err = root.ExecuteContext(t.Context())
@@ -59,7 +61,7 @@ func TestOffersJSON(t *testing.T) {
 	out, _, err := runOffers(t, "--provider CoreWeave --gpu H100-SXM --cpus 8 --time 30m --json")
 	want := `[{"provider":"coreweave","instance_type":"gd-8xh100ib-i128","region":"","gpu":"H100-SXM","gpu_count":8,"gpu_memory_gb":80,` +
 		`"usd_per_hour":49.24,"total_usd":24.62,"spot":false,"as_of":"2026-10-04","source":"coreweave.com/pricing, in a third party's transcription",` +
-		`"rentable":false,"node_selector":{"node.coreweave.cloud/type":"gd-8xh100ib-i128"},"gpu_vendor":"nvidia","cpus":128,"memory_gb":2048,"disk_gb":null,"arch":"amd64"}]`
+		`"rentable":true,"node_selector":{"node.coreweave.cloud/type":"gd-8xh100ib-i128"},"gpu_vendor":"nvidia","cpus":128,"memory_gb":2048,"disk_gb":null,"arch":"amd64"}]`
 	if err != nil || strings.TrimSpace(out) != want {
 		t.Errorf("%v; got %s", err, out)
 	}
@@ -125,5 +127,24 @@ $0.75   lambda    gpu_1x_a10  1 × A10  24 GB  ?     ?    us-east-1 +1  today
 	// Midnight may pass while the test runs.
 	if out, notes, err := runOffers(t, "--provider lab,lambda"); err != nil || strings.ReplaceAll(out, "1d\n", "today\n") != want || notes != "" {
 		t.Errorf("%v\n%s%s", err, out, notes)
+	}
+}
+
+func TestOffersSayWhichCroftCanRent(t *testing.T) {
+	offersHome(t)
+	out, _, err := runOffers(t, "--all --json")
+	var rows []api.Offer
+	if err := errors.Join(err, json.Unmarshal([]byte(out), &rows)); err != nil {
+		t.Fatal(err)
+	}
+	got := map[string]bool{}
+	for _, row := range rows {
+		kind := strings.TrimSpace(row.Provider + " " + row.Tier)
+		got[kind] = got[kind] || row.Rentable
+	}
+	for kind, want := range map[string]bool{"runpod secure": true, "runpod community": false, "lambda": true, "coreweave": true, "coreweave classic": false, "modal sandbox": false, "aws": false} {
+		if rentable, listed := got[kind]; !listed || rentable != want {
+			t.Errorf("%s: listed %t, rentable %t", kind, listed, rentable)
+		}
 	}
 }

@@ -56,7 +56,7 @@ If the terminal closes, the job carries on.`,
 				return err
 			}
 		}
-		a.conclude(j)
+		a.conclude(ctx, j)
 		if err = errors.Join(undelivered, a.printStatistics(ctx, j)); err == nil {
 			return statusOf(j)
 		}
@@ -99,7 +99,7 @@ func abandon(j api.Job, cause error, asked chan struct{}) error {
 }
 
 // conclude says how a job ended, unless it is a lone task that succeeded.
-func (a *app) conclude(j api.Job) {
+func (a *app) conclude(ctx context.Context, j api.Job) {
 	took := ""
 	if j.StartedAt != nil {
 		took = " after " + span(*j.StartedAt, j.EndedAt)
@@ -109,11 +109,11 @@ func (a *app) conclude(j api.Job) {
 		a.notef("%s %s%s: %s", title(j), j.State, took, countsText(j.Tasks))
 		if j.State == job.Failed {
 			a.notef("first failure: %s", causeText(j.Outcome))
-			a.notef("`croft show %s` lists the tasks, and `%s` reruns those that failed", j.ID, retryHint(j))
+			a.notef("`croft show %s` lists the tasks, and `%s` reruns those that failed", j.ID, a.retryHint(ctx, j))
 		}
 	case j.State == job.Failed:
 		a.notef("%s failed%s: %s", title(j), took, causeText(j.Outcome))
-		if hint := retryHint(j); hint != "" && hint != "croft retry "+j.ID {
+		if hint := a.retryHint(ctx, j); hint != "" && hint != "croft retry "+j.ID {
 			a.notef("for more room: %s", hint)
 		}
 	case j.State == job.Cancelled:

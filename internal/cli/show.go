@@ -308,7 +308,7 @@ func (a *app) printFailure(ctx context.Context, d detail) error {
 			a.printf("  %s\n", shorten(printable(line[strings.LastIndexByte(line, '\r')+1:]), widest))
 		}
 	}
-	if hint := retryHint(d.Job); hint != "" {
+	if hint := a.retryHint(ctx, d.Job); hint != "" {
 		a.printf("\nto rerun what failed: %s\n", hint)
 	}
 	return nil

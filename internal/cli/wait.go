@@ -45,7 +45,7 @@ func (a *app) wait() *cobra.Command {
 			} else if err != nil {
 				return err
 			}
-			if a.conclude(jobs[i]); jobs[i].State != job.Succeeded {
+			if a.conclude(cmd.Context(), jobs[i]); jobs[i].State != job.Succeeded {
 				status = exitStatus(exitFailure)
 			}
 			if j.Redacted {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"strings"
 	"time"
 
@@ -30,7 +31,9 @@ func (a *app) why() *cobra.Command {
 			a.printWaits(j)
 			switch {
 			case j.State == job.Failed:
-				a.printf("  %s\n", printable(causeText(j.Outcome)))
+				if j.Tasks.Total == 1 || j.Tasks.Failed == 0 || j.Redacted {
+					a.printf("  %s\n", printable(causeText(j.Outcome)))
+				}
 				for _, step := range j.Steps {
 					if step.State == job.Failed {
 						a.printf("  step %s: %s\n", printable(step.Name), countsText(step.Tasks))
@@ -39,9 +42,24 @@ func (a *app) why() *cobra.Command {
 			case len(j.Waiting)+len(j.Unknown) == 0:
 				a.printf("  none of its tasks is waiting\n")
 			}
+			if j.Tasks.Total > 1 && j.Tasks.Failed > 0 && !j.Redacted {
+				return a.printFailedTasks(cmd.Context(), j)
+			}
 			return nil
 		},
 	})
+}
+
+func (a *app) printFailedTasks(ctx context.Context, j api.Job) error {
+	const most = 3
+	failed, err := a.client.Tasks(ctx, j.ID, []job.State{job.Failed}, 0, most)
+	for _, task := range failed.Tasks {
+		a.printf("  task %d failed: %s\n", task.Task, printable(causeText(task.Outcome)))
+	}
+	if failed.More {
+		a.printf("  `croft show %s` lists the rest\n", j.ID)
+	}
+	return err
 }
 
 func (a *app) printHeading(j api.Job) {

@@ -176,3 +176,12 @@ func TestServerInsideASlurmJobKeepsToItsCards(t *testing.T) {
 	equal(u, "card", u.givenCard("--gpu", "1"), uuid("b"))
 	equal(u, "cards", len(u.cards()), 1)
 }
+
+func TestTheHintAfterRunningOutOfACardFitsTheFarm(t *testing.T) {
+	u := newUser(t, `cards: "A100-40GB:1"`)
+	const script = `[ $i = 1 ] || { echo "CUDA out of memory. Tried to allocate 2.00 GiB"; exit 1; }`
+	u.exits(1, "retry 1 --gpu-mem 18GB", "run", "--gpu-mem", "9GB", "--each", "i=1,2", "--", "sh", "-c", script)
+	u.has(u.ok("why", "1"), "task 1 failed: gpu_out_of_memory")
+	u.exits(1, "retry 2 --gpu 1", "run", "--gpu-mem", "24GB", "--", "sh", "-c", script)
+	u.ok("retry", "2", "--gpu", "1")
+}

@@ -105,7 +105,7 @@ func nodesOnSale(home string) (quotes []rent.Quote, err error) {
 	}
 	own := map[kind]bool{}
 	err = prices.Each(home, func(o price.Offer) {
-		if o.Provider == farm.CoreWeave && o.Tier == "" && o.MaxCount == 0 && !strings.HasPrefix(o.GPU.Model, "GB") {
+		if o.Provider == farm.CoreWeave && o.Rentable() {
 			quotes = append(quotes, rent.Quote{Offer: o, Token: o.InstanceType})
 			if o.Kind == price.List {
 				own[kind{o.InstanceType, o.Spot}] = true

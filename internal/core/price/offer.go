@@ -135,6 +135,22 @@ func (m *Machine) NodeSelector() (label, value string) {
 	return "node.coreweave.cloud/type", m.InstanceType
 }
 
+// Rentable reports whether a fleet of croft's could rent such a machine. It says nothing of stock.
+func (o Offer) Rentable() bool {
+	switch o.Provider {
+	case "runpod":
+		return o.Tier != "community" && !o.Spot && o.Share == 0 && !strings.Contains(o.InstanceType, "MIG")
+	case "lambda":
+		return !o.Spot
+	case "vast":
+		return true
+	case "coreweave":
+		// Its GB200 and GB300 come only by the rack.
+		return o.Tier == "" && o.MaxCount == 0 && !strings.HasPrefix(o.GPU.Model, "GB")
+	}
+	return false
+}
+
 // Compare orders offers cheapest first, with unknown prices last. Of two at one price, the one with more cards comes first.
 func Compare(a, b Offer) int {
 	switch {

@@ -127,7 +127,15 @@ type Error struct {
 }
 
 func (e *Error) Error() string {
-	return fmt.Sprintf("%s answered %d: %s", e.title, e.Status, cmp.Or(Plain(string(e.Body)), http.StatusText(e.Status)))
+	return fmt.Sprintf("%s answered %d: %s", e.title, e.Status, e.said())
+}
+
+// said leaves out a page of HTML, which comes from a proxy and says no more than its status.
+func (e *Error) said() string {
+	if text := Plain(string(e.Body)); text != "" && text[0] != '<' {
+		return text
+	}
+	return http.StatusText(e.Status)
 }
 
 // Refuse words the answer as a refusal. said is the vendor's own account.
@@ -148,7 +156,7 @@ func (e *Error) Refuse(trouble rent.Trouble, said string) error {
 	default:
 		what = "refuses the request"
 	}
-	said = cmp.Or(Plain(said), Plain(string(e.Body)), http.StatusText(e.Status))
+	said = cmp.Or(Plain(said), e.said())
 	return &rent.Refusal{Trouble: trouble, Message: fmt.Sprintf("%s %s (%s)%s", e.title, what, said, advice)}
 }
 
