@@ -101,7 +101,10 @@ func TestCookieOpensFilesAndKeyCallsOnlyWhatPagesNeed(t *testing.T) {
 	f := newFront(t)
 	key, cookie := f.loggedIn()
 	_, secret, _ := strings.Cut(cookie, "=")
-	f.answers(http.StatusOK, "GET /", "", "Cookie", cookie)
+	policy := f.answers(http.StatusOK, "GET /", "", "Cookie", cookie).Header().Get("Content-Security-Policy")
+	if !strings.Contains(policy, "frame-ancestors 'none'") || strings.Contains(policy, "unsafe") {
+		t.Errorf("the page's policy is %s", policy)
+	}
 	f.answers(http.StatusNotFound, "GET /ui/../web.go", "", "Cookie", cookie)
 	f.answers(http.StatusUnauthorized, "GET /v1/status", "", "Cookie", cookie)
 	f.answers(http.StatusUnauthorized, "GET /v1/status", "", keyHeader, secret)

@@ -1,6 +1,6 @@
 // Turns what tasks print into a bounded list of lines of plain text.
 
-export const MOST_LINES = 2000;
+const MOST_LINES = 2000;
 const LONGEST_LINE = 2000;
 /** Bounds the tasks whose unfinished lines are remembered. */
 const MOST_SOURCES = 512;

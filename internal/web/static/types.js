@@ -19,6 +19,7 @@
  * @property {string} name
  * @property {string} owner
  * @property {boolean} [redacted]
+ * @property {boolean} [shell]
  * @property {string} queue
  * @property {string | null} fleet
  * @property {number} cost_usd
@@ -75,7 +76,7 @@
  * @typedef {{budget: {usd: number, per: string} | null, spent_usd: number, reserved_usd: number, usd_per_hour: number}} Spending
  * @typedef {{name: string, fleets: string[], running_jobs: number, queued_jobs: number, running_tasks: number, queued_tasks: number, spending?: Spending}} Queue
  * @typedef {{job: string, budget_usd: number, spent_usd: number, usd_per_hour: number}} JobBudget
- * @typedef {{name: string, fleet: string, state: string, note?: string, kind: string, usd_per_hour: number, cost_usd: number, deadline: string, jobs: string[] | null, budgets?: JobBudget[]}} Rented
+ * @typedef {{name: string, fleet: string, state: string, note?: string, kind: string, usd_per_hour: number, cost_usd: number, deadline: string, unattended?: boolean, jobs: string[] | null, budgets?: JobBudget[]}} Rented
  * @typedef {{user: string, queues: {queue: string, spending?: Spending}[] | null}} Person
  * @typedef {{server: {host: string}, fleets: Fleet[] | null, queues: Queue[] | null, rented: Rented[], warnings: string[], people?: Person[] | null}} Status
  */

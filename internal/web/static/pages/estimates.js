@@ -14,10 +14,16 @@ import { entitle, remember } from "../route.js";
 
 const METHODS = [["lora", "LoRA"], ["qlora", "QLoRA"], ["full", "Full"]];
 const LENGTHS = [512, 1024, 2048, 4096, 8192, 16384, 32768].map((n) => [String(n), `${number(n)} tokens`]);
-const FIRST_ROWS = 12;
+const FIRST_ROWS = 8;
 
 /** @param {number} n */
 const hours = (n) => duration(n < 0.1 ? n * 3600 : Math.round(n * 60) * 60);
+
+/**
+ * @param {number} low
+ * @param {number} high
+ */
+const range = (low, high) => [low, high].map((n) => (low >= 100 ? short(n) : n.toFixed(low >= 10 ? 0 : low >= 1 ? 1 : 2))).join("–");
 
 /** @param {import("../route.js").Page} page */
 export function estimatesPage({ root, signal, query }) {
@@ -66,6 +72,7 @@ export function estimatesPage({ root, signal, query }) {
     const best = frontier(fitting);
     const shown = pointed && fitting.includes(pointed) ? pointed : undefined;
     const describe = (/** @type {Estimate} */ e) => `${cardsOf(e)} at ${e.provider}`;
+    const outlay = (/** @type {Estimate} */ e) => [usd(e.total_cost), " ", h("span.muted", null, `in ${hours(e.duration_hrs)}`)];
     const toggle = () => {
       every = !every;
       draw();
@@ -75,8 +82,8 @@ export function estimatesPage({ root, signal, query }) {
     const mark = (/** @type {Estimate} */ e) => dotted(e === cheapest && "Cheapest", e === fastest && "Fastest");
     return [
       figures(
-        ["Cheapest", `${usd(cheapest.total_cost)} in ${hours(cheapest.duration_hrs)}`, describe(cheapest)],
-        ["Fastest", `${usd(fastest.total_cost)} in ${hours(fastest.duration_hrs)}`, describe(fastest)],
+        ["Cheapest", outlay(cheapest), describe(cheapest)],
+        ["Fastest", outlay(fastest), describe(fastest)],
         ["Fits on", count(fitting.length, "machine"), `of ${number(all.length)}; ${pricedOn(fitting)}`]),
       panel("Cost against time", shown ? dotted(describe(shown), usd(shown.total_cost), hours(shown.duration_hrs)) : "lower and further left is better",
         scatter(fitting, { best, mark, pointed: shown, point })),
@@ -86,8 +93,8 @@ export function estimatesPage({ root, signal, query }) {
           h("small.clip", null, dotted(e.provider, `${usd(e.cost_per_hr)}/h`, e.confidence_reasons.length > 0 && "low confidence")),
         ] },
         { title: "Peak a card", kind: "number wide", cell: (e) => `${short(e.peak_mem_gib)} GiB` },
-        { title: "Time", kind: "number", cell: (e) => [hours(e.duration_hrs), h("small", null, `${short(e.duration_hrs_low)}–${short(e.duration_hrs_high)} h`)] },
-        { title: "Cost", kind: "number", cell: (e) => [h("b", null, usd(e.total_cost)), h("small", null, `$${short(e.total_cost_low)}–${short(e.total_cost_high)}`)] },
+        { title: "Time", kind: "number", cell: (e) => [hours(e.duration_hrs), h("small", null, `${range(e.duration_hrs_low, e.duration_hrs_high)} h`)] },
+        { title: "Cost", kind: "number", cell: (e) => [h("b", null, usd(e.total_cost)), h("small", null, `$${range(e.total_cost_low, e.total_cost_high)}`)] },
       ], rows, (e) => ({ tabindex: -1, "data-row": true, onfocus: () => point(e), onpointerenter: () => point(e) }))),
       doubts.length > 0 && notice("info", h("b", null, "Why some have low confidence"), h("p", null, `${doubts.join("; ")}.`)),
     ];

@@ -94,7 +94,7 @@ function rentedView(machines) {
     { title: "Machine", kind: "main", cell: (m) => [h("b.clip", null, m.kind), h("small.clip", { title: m.note }, dotted(m.fleet, m.name, m.note))] },
     { title: "State", cell: (m) => m.state },
     { title: "Jobs", kind: "wide", cell: (m) => (m.jobs ?? []).flatMap((id) => [h("a", { href: jobLink(id) }, id), " "]) },
-    { title: "Ends itself", kind: "wide", cell: (m) => (Date.parse(m.deadline) > 0 ? ago(m.deadline) : "") },
+    { title: "Deadline", kind: "wide", cell: (m) => [ago(m.deadline), h("small", null, m.unattended ? "may not end itself" : "then ends itself")] },
     { title: "Cost", kind: "number", cell: (m) => [usd(m.cost_usd), h("small", null, `${usd(m.usd_per_hour)}/h`)] },
   ], machines, (m) => ({ key: m.name })));
 }

@@ -72,7 +72,7 @@ export function jobPage({ root, signal, rest, query }) {
     const retry = () => act(job, "retry", `${count(unsuccessful, "task")} that did not succeed will be queued again, with the same request.`, "is queued again");
     const cancel = () => act(job, "cancel", `${count(job.tasks.running, "running task")} will be stopped, and ${number(job.tasks.queued)} queued will not start.`, "is being cancelled");
     return !job.redacted && [
-      (job.tasks.failed > 0 || job.state === "cancelled") && h("button.primary", { id: "retry", "data-key": "r", onclick: retry }, "Retry"),
+      !job.shell && (job.tasks.failed > 0 || job.state === "cancelled") && h("button.primary", { id: "retry", "data-key": "r", onclick: retry }, "Retry"),
       !over(job) && h("button.danger", { id: "cancel", "data-key": "c", onclick: cancel }, "Cancel"),
     ];
   }
@@ -87,7 +87,7 @@ export function jobPage({ root, signal, rest, query }) {
       heading([h("span.name", null, job.name), " ", stateBadge(job)],
         dotted(`#${job.id}`, job.owner, `queue ${job.queue}`, job.fleet && `fleet ${job.fleet}`, `submitted ${ago(job.submitted_at)}`), actions(job)),
       h("div.stack", null,
-        job.cause && notice(job.state === "failed" ? "bad" : "info", h("b", null, causeOf(job)), h("p", null, job.message)),
+        job.cause && notice(job.state === "failed" ? "bad" : "info", h("b", null, causeOf(job.cause)), h("p", null, capital(job.message ?? ""))),
         h("div.stack", null, (job.waiting ?? []).slice(0, 5).map((wait) => waitView(wait, several)), summary(job)),
         job.redacted
           ? panel("Details", null, empty(`This job is ${job.owner}’s`, "Its command, output and tasks need the rights of its owner or of an administrator."))
@@ -98,9 +98,9 @@ export function jobPage({ root, signal, rest, query }) {
   }
 }
 
-/** @param {Job} job */
-function causeOf({ cause, exit_code }) {
-  return cause === "exit" ? `Exited with status ${exit_code ?? "unknown"}` : `Cause: ${cause?.replace("gpu", "GPU").replaceAll("_", " ")}`;
+/** @param {string} cause */
+function causeOf(cause) {
+  return cause === "exit" ? "A task ended with an error" : `Cause: ${cause.replace("gpu", "GPU").replaceAll("_", " ")}`;
 }
 
 /**

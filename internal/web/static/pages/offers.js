@@ -43,6 +43,7 @@ function list({ offers, more, miss }) {
     { title: "Each card", kind: "number", cell: (o) => gb(o.gpu_memory_gb) },
     { title: "CPUs", kind: "number wide", cell: (o) => (o.cpus ? short(o.cpus) : "–") },
     { title: "Memory", kind: "number wide", cell: (o) => gb(o.memory_gb) },
+    { title: "As of", kind: "number wide wider", cell: (o) => h("span.muted", null, o.as_of) },
     { title: "An hour", kind: "number", cell: (o) => [h("b", null, usd(o.usd_per_hour)), meter(`${usd(o.usd_per_hour)} an hour`, dearest, [o.usd_per_hour, "accent"])] },
   ], offers));
 }

@@ -31,7 +31,7 @@ const toneOf = (holder) => `hue${Number(holder.job) % HUES}`;
 const amountOf = (holder, card) => holder.slice?.profile ?? (holder.share_bytes ? bytes(holder.share_bytes) : `all ${bytes(card.memory_bytes)}`);
 
 /** @param {Outsider} outsider */
-const nameOf = (outsider) => (outsider.job ? `job ${outsider.job}` : outsider.name || `pid ${outsider.pid}`);
+const nameOf = (outsider) => (outsider.job ? `job ${outsider.job}` : outsider.name || "a process");
 
 /**
  * @param {Card} card
@@ -82,7 +82,7 @@ function drawing(card) {
     pieces.length === 0 && h("span.vacant", null, card.state === "free" ? `${bytes(card.usable_memory_bytes)} free` : WORDS[card.state]),
     pieces.map((p) => h(p.job ? "a.piece" : "span.piece", {
       class: p.tone, href: p.job && jobLink(p.job), tabindex: p.job && -1, title: dotted(p.name, p.detail), style: { left: pc(100 * p.start), width: pc(100 * p.size) },
-    }, h("b", null, p.name), h("small", null, p.detail))));
+    }, h("b.long", null, p.name), h("b.brief", null, p.job && `#${p.job}`), h("small", null, p.detail))));
 }
 
 /** @param {Card} card */
@@ -100,11 +100,11 @@ function occupants(card) {
       return h("li", { key },
         h("i.swatch", { class: toneOf(holder) }),
         h("a.clip", { href: jobLink(holder.job), "data-row": true }, holder.name),
-        h("span.muted.clip", null, holder.owner),
+        h("span.muted.clip", null, dotted(`#${holder.job}`, holder.owner)),
         h("span.amount", null, dotted((all.length > 1 ? `${all.length} × ` : "") + amountOf(holder, card), used && `${bytes(used)} used`)));
     }),
     card.outsiders.map((o) => h("li", { key: `pid ${o.pid} ${o.slice}` },
-      h("i.swatch.outside"), h("span.clip", null, nameOf(o)), h("span.muted.clip", null, dotted(o.user, "outside the queue")),
+      h("i.swatch.outside"), h("span.clip", null, nameOf(o)), h("span.muted.clip", null, dotted(o.user, `pid ${o.pid}`, "outside the queue")),
       h("span.amount", null, o.memory_bytes !== null && bytes(o.memory_bytes)))));
 }
 
@@ -123,10 +123,10 @@ export function cardView(card) {
   const { used_memory_bytes: used, utilization_percent: busy } = card;
   const word = card.state === "shared" && card.holders.some((holder) => holder.slice) ? "Sliced" : WORDS[card.state];
   return h("article.card", { key: card.uuid, "aria-label": `GPU ${card.index}` },
-    h("header", null, h("h4.clip", null, h("span.muted", null, `GPU ${card.index}`), " ", card.model), h("span.tag", { class: card.state }, word)),
+    h("header", null, h("h4.clip", null, h("span.muted", null, `GPU ${card.index}`), " ", card.model.replace(/^(NVIDIA|AMD) /, "")), h("span.tag", { class: card.state }, word)),
     drawing(card),
     occupants(card),
-    card.note && h("p.muted", null, `It ${card.note}.`),
+    card.note && (card.state === "failed" || card.outsiders.length === 0) && h("p.muted", null, `It ${card.note}.`),
     (used !== null || busy !== null) && h("div.gauges", null,
       busy !== null && gauge("Busy", `${busy}%`, busy, 100),
       used !== null && gauge("Memory", bytes(used), used, card.memory_bytes)));

@@ -5,11 +5,12 @@ import { h, render } from "../dom.js";
 import { number } from "../format.js";
 import { passes, rest } from "../live.js";
 import { readOutput } from "../stream.js";
-import { MOST_LINES, Terminal } from "../terminal.js";
+import { Terminal } from "../terminal.js";
 import { panel } from "./panel.js";
 
-/** How much of the end of each log is asked for. */
+/** How much of the end of a log is asked for, and of each when there may be many. */
 const LAST_BYTES = 256 << 10;
+const LAST_BYTES_OF_MANY = 32 << 10;
 const PAINT_MS = 100;
 
 export class Log {
@@ -45,18 +46,19 @@ export class Log {
    */
   show(job, task, over, several, spent) {
     const same = job === this.#shown.job && task === this.#shown.task;
-    const retried = this.#ended && this.#shown.over && (!over || (task === undefined && spent !== this.#shown.spent));
+    const retried = this.#ended && !this.#error && (!over || (this.#shown.over && task === undefined && spent !== this.#shown.spent));
     this.#shown = { job, task, over, several, spent };
     if (same && !retried) return;
     this.#reading.abort();
     this.#reading = new AbortController();
-    [this.#loaded, this.#ended, this.#partial, this.#following] = [false, false, false, true];
+    [this.#loaded, this.#ended, this.#partial, this.#following, this.#error] = [false, false, false, true, ""];
     void this.#read(AbortSignal.any([this.page, this.#reading.signal]));
   }
 
   /** @param {AbortSignal} signal */
   async #read(signal) {
-    const { job, task, over } = this.#shown;
+    const { job, task, over, several } = this.#shown;
+    const last = several && task === undefined ? LAST_BYTES_OF_MANY : LAST_BYTES;
     // Only the output of a task that has ended can be had without reading its neighbours' too. That cannot be resumed.
     const follow = task === undefined || !over;
     /** @type {Record<number, number>} */
@@ -66,9 +68,9 @@ export class Log {
       if (!follow) this.#terminal = new Terminal();
       const hidden = new AbortController();
       document.addEventListener("visibilitychange", () => document.hidden && hidden.abort(), { signal: hidden.signal });
-      const failure = await readOutput(job, { follow, task, last_bytes: LAST_BYTES, from }, AbortSignal.any([signal, hidden.signal]), (output, data) => {
+      const failure = await readOutput(job, { follow, task, last_bytes: last, from }, AbortSignal.any([signal, hidden.signal]), (output, data) => {
         from[output.log] = output.next;
-        this.#partial ||= !this.#loaded && (size += data.length) > LAST_BYTES / 2;
+        this.#partial ||= !this.#loaded && (follow ? output.next > last : (size += data.length) > last / 2);
         this.#terminal.write(output, data);
         this.#paintSoon();
       }, () => {
@@ -98,7 +100,7 @@ export class Log {
     const { several, task, job } = this.#shown;
     const waiting = this.#ended ? "Nothing was printed." : this.#loaded ? "Nothing has been printed yet." : "Loading…";
     render(box,
-      (trimmed || this.#partial) && h("div.remark", null, `This is the end of the output, at most ${number(MOST_LINES)} lines. \`croft logs ${job}\` has it all.`),
+      (trimmed || this.#partial) && h("div.remark", null, `Earlier output is left out; croft logs ${job} has it all.`),
       lines.map((line) => h("div", { key: line.id, "data-task": several && task === undefined && line.task }, line.text)),
       h("div.remark", { key: "last" }, this.#error || (lines.length === 0 && waiting)));
     box.scrollTop = this.#top = box.scrollHeight - box.clientHeight;

@@ -34,13 +34,13 @@ export function scatter(estimates, { best, mark, pointed, point }) {
   function label(e) {
     const left = across(e.duration_hrs);
     const text = { x: pc(left), y: pc(down(e.total_cost)), "text-anchor": left > 70 ? "end" : left < 30 ? "start" : "middle" };
-    return h("g", null, h("circle.ring", { ...at(e), r: 9 }), h("text.label", { ...text, dy: e.fastest ? -16 : 25 }, `${mark(e)}: ${cardsOf(e)}`));
+    return h("g", null, h("circle.ring", { ...at(e), r: 9 }), h("text.label", { ...text, dx: e.fastest ? 14 : 0, dy: e.fastest ? -10 : 25 }, `${mark(e)}: ${cardsOf(e)}`));
   }
 
   return h("div.scatter", null,
     chart(`Cost against time for ${estimates.length} machines; the table below has the figures`, x, y,
       stretched(h("path.frontier", { d: `M${best.map((e) => `${across(e.duration_hrs)},${down(e.total_cost)}`).join("L")}` })),
-      h("g", null, [...estimates].reverse().map((e) => h("circle.dot", {
+      h("g", null, [...estimates.filter((e) => !best.includes(e)), ...best].map((e) => h("circle.dot", {
         ...at(e), r: best.includes(e) ? 5.5 : 4, class: best.includes(e) && "best", onpointerenter: () => point(e),
       }, h("title", null, `${cardsOf(e)} at ${e.provider}`)))),
       h("g.pointed", null, pointed && [

@@ -36,5 +36,5 @@ export function countsText(tasks) {
 
 /** @param {Counts} tasks */
 export function countsMeter(tasks) {
-  return meter(countsText(tasks), tasks.total, ...STATES.slice(0, -1).map((state) => /** @type {[number, string]} */ ([tasks[state], state])));
+  return meter(countsText(tasks), tasks.total, ...STATES.slice(0, -1).map((state) => /** @type {[number, string]} */ ([tasks[state], `${state} tasks`])));
 }

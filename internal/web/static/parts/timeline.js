@@ -43,7 +43,7 @@ export function timelineView(bands, { chosen, choose, zooms, zoom }) {
     return parts.filter((part) => part.share > 0).map(({ state, share }) => {
       const top = Math.min(y, 0.85);
       y += share;
-      return h("rect", { class: state, x: pc(left), width: pc(width), y: 3 + 14 * top, height: 14 * Math.max(0.15, share), rx: 2 }, h("title", null, duration(length)));
+      return h("rect", { class: state, x: pc(left), width: pc(width), y: 3 + 14 * top, height: 14 * Math.max(0.15, share), rx: 2 }, h("title", null, `${state}, ${duration(length)}`));
     });
   }
 
