@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -103,7 +104,7 @@ func (b *Backend) Start(ctx context.Context, launch backend.Launch) error {
 		launch, err = preparer.Prepare(ctx, launch)
 	}
 	if err == nil {
-		_, err = ask(ctx, b, startCall(), launch.Owner, launch)
+		err = order(ctx, b, startCall(), launch.Owner, launch)
 	}
 	return err
 }
@@ -120,10 +121,26 @@ func leadingTo(home string, inherited []job.Text) []job.Text {
 
 // Send implements backend.Backend.
 func (b *Backend) Send(ctx context.Context, ref backend.Ref, orders []lease.Order) error {
-	if !b.pool.IsOwn(ref.Owner) {
-		b.chargeOf(ref.Key).ordered(orders, b.pool.Patience/2)
+	if b.pool.IsOwn(ref.Owner) {
+		return b.own.Send(ctx, ref, orders)
 	}
-	_, err := ask(ctx, b, sendCall(), ref.Owner, sendRequest{ref, orders})
+	b.chargeOf(ref.Key).ordered(orders, b.pool.Patience/2)
+	return order(ctx, b, sendCall(), ref.Owner, sendRequest{ref, orders})
+}
+
+// order is ask for a call that later orders wait behind. On this machine it is
+// given up after a while, or else a deputy could keep one to kill from ever being sent.
+func order[In any](ctx context.Context, b *Backend, call Call[to[In], none], owner ledger.Owner, in In) error {
+	bounded := ctx
+	if _, near := b.own.(backend.Evictor); near {
+		var cancel context.CancelFunc
+		bounded, cancel = context.WithTimeout(ctx, b.pool.Patience)
+		defer cancel()
+	}
+	_, err := ask(bounded, b, call, owner, in)
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		return fmt.Errorf("its owner's deputy did not answer within %s", b.pool.Patience)
+	}
 	return err
 }
 

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/croft/croft/internal/backend"
+	"github.com/croft/croft/internal/core/lease"
 	"github.com/croft/croft/internal/core/ledger"
 	"github.com/croft/croft/internal/core/refuse"
 	"github.com/croft/croft/internal/home"
@@ -53,8 +54,10 @@ var (
 // TestMain makes this program a deputy when the pool starts it as one.
 func TestMain(m *testing.M) {
 	if len(os.Args) == 2 && os.Args[1] == Command {
-		noBackends := func(home.Home, Setup) (map[string]backend.Backend, func()) { return nil, func() {} }
-		if Main(noBackends, whoCall, refuseCall, fillCall, waitCall, echoStream) != nil {
+		open := func(home.Home, Setup) (map[string]backend.Backend, func()) {
+			return map[string]backend.Backend{"deaf": deaf{}}, func() {}
+		}
+		if Main(open, whoCall, refuseCall, fillCall, waitCall, echoStream) != nil {
 			os.Exit(1)
 		}
 		return
@@ -158,6 +161,40 @@ func TestADeputyLeavesOnlyWhenIdle(t *testing.T) {
 	eventually(t, "it has left", func() bool { return !first.Process.Alive() })
 	_, err = whoCall.Ask(t.Context(), p, other, none{})
 	must(t, err)
+}
+
+// deaf is the backend of a deputy that answers pings and nothing else.
+type deaf struct{ backend.Backend }
+
+func (deaf) Send(context.Context, backend.Ref, []lease.Order) error { select {} }
+
+func (deaf) Watch(context.Context, backend.Ref, int64) (backend.Report, error) { select {} }
+
+// evicting is the server's own backend, and passes on what it is told to evict.
+type evicting struct {
+	backend.Backend
+	keys chan string
+}
+
+func (e evicting) Evict(_ context.Context, ref backend.Ref) error {
+	e.keys <- ref.Key
+	return nil
+}
+
+func TestADeputyThatIgnoresOrdersCannotKeepItsAllocation(t *testing.T) {
+	p, other := newPool(t, Config{Patience: time.Second})
+	own := evicting{keys: make(chan string, 1)}
+	p.own.Backends = map[string]backend.Backend{"deaf": own}
+	b, ref := p.Backend("deaf"), backend.Ref{Owner: other, Key: "held"}
+	for _, order := range []lease.Order{{Seq: 1, Finish: true}, {Seq: 2, StopAll: true, Kill: true}} {
+		if err := b.Send(t.Context(), ref, []lease.Order{order}); err == nil {
+			t.Fatalf("order %d was delivered", order.Seq)
+		}
+	}
+	report, err := b.Watch(t.Context(), ref, 0)
+	if must(t, err); report.Death == nil || <-own.keys != ref.Key {
+		t.Errorf("it was not evicted: %+v", report)
+	}
 }
 
 func TestAStoppedDeputyIsReplaced(t *testing.T) {
