@@ -1,9 +1,9 @@
 package account
 
 import (
-	"os/user"
 	"context"
 	"os/exec"
+	"os/user"
 	"slices"
 	"strconv"
 	"strings"

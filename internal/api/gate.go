@@ -42,6 +42,8 @@ func NewServer(config Config) *http.Server {
 		Handler: r.guard(r.table()), ConnContext: withPeer, MaxHeaderBytes: largestHeader, ReadHeaderTimeout: headerTime, IdleTimeout: idleTime,
 		// This bounds a body that no route reads. It ends with the body, so it spares streams, and pacedBody extends it.
 		ReadTimeout: bodyPatience,
+		// Otherwise OPTIONS * would be answered with no token.
+		DisableGeneralOptionsHandler: true,
 	}
 }
 

@@ -34,6 +34,7 @@ func (r routes) metrics(w http.ResponseWriter, req *http.Request) error {
 	exposeQueues(&e, status.Queues)
 	exposeFleets(&e, status)
 	exposeCards(&e, status.Fleets)
+	exposePeople(&e, status.People)
 	r.traffic.expose(&e)
 	w.Header().Set("Content-Type", metricsMedia)
 	e.write(w)
@@ -56,6 +57,15 @@ func exposeQueues(e *exposition, queues []Queue) {
 		if s.Budget != nil {
 			budget.add(s.Budget.USD.Float(), "queue", q.Name, "per", string(s.Budget.Per))
 		}
+	}
+}
+
+func exposePeople(e *exposition, people []Person) {
+	held := e.gauge("croft_user_gpus", "Cards that a person holds, or has asked an engine for.")
+	recent := e.gauge("croft_user_recent_gpu_hours", "A person's recent use, as fair share counts it.")
+	for _, p := range people {
+		held.add(p.GPUs, "user", p.User)
+		recent.add(p.Recent, "user", p.User)
 	}
 }
 

@@ -79,13 +79,16 @@ func TestMetricsOfCardsAndMoney(t *testing.T) {
 	exposeQueues(&e, status.Queues)
 	exposeFleets(&e, status)
 	exposeCards(&e, status.Fleets)
+	exposePeople(&e, []Person{{User: "ada", GPUs: 1.5, Recent: 12}})
 	e.write(&text)
 	checkSamples(t, text.String(), map[string]float64{
 		`croft_gpu_utilization_ratio{fleet="f", gpu="0", model="a \"b\"\\\n", worker="w"}`: 0.5,
-		`croft_gpus{fleet="f", state="held"}`:                                              1,
-		`croft_gpus{fleet="f", state="free"}`:                                              0,
-		`croft_queue_spent_usd{queue="q"}`:                                                 1.5,
-		`croft_queue_budget_usd{per="total", queue="q"}`:                                   20,
-		`croft_rented_usd_per_hour{fleet="f"}`:                                             2.25,
+		`croft_user_gpus{user="ada"}`:                    1.5,
+		`croft_user_recent_gpu_hours{user="ada"}`:        12,
+		`croft_gpus{fleet="f", state="held"}`:            1,
+		`croft_gpus{fleet="f", state="free"}`:            0,
+		`croft_queue_spent_usd{queue="q"}`:               1.5,
+		`croft_queue_budget_usd{per="total", queue="q"}`: 20,
+		`croft_rented_usd_per_hour{fleet="f"}`:           2.25,
 	})
 }

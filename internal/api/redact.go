@@ -31,7 +31,7 @@ func jobFor(caller team.Caller, v control.View) Job {
 // publicReason keeps the messages that are made of requests and counts. The others may quote the job, its set-up or its engine.
 func publicReason(w Wait) string {
 	switch w.Kind {
-	case schedule.Resources, schedule.Reserved, schedule.MaxParallel, schedule.Pool, schedule.Budget, schedule.Stock:
+	case schedule.Resources, schedule.Reserved, schedule.MaxParallel, schedule.Pool, schedule.Cap, schedule.Budget, schedule.Stock:
 		return w.Message
 	case schedule.Dependency:
 		if len(w.HeldBy) > 0 {

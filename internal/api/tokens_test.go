@@ -117,7 +117,7 @@ func TestStreamsEndWithTheirToken(t *testing.T) {
 		defer close(ended)
 		for {
 			if _, err := w.Write(make([]byte, 1<<16)); err != nil {
-				return nil //nolint:nilerr // it has written
+				return nil
 			}
 		}
 	}))))

@@ -99,34 +99,7 @@ func TestNoRouteGivesAwayAColleaguesJob(t *testing.T) {
 		{"bob on the socket", "user", l.bySocket(l.bob, hers)},
 		{"alice", "owner", l.byToken(hers)},
 	} {
-		shown := ""
-		for _, pattern := range slices.Sorted(maps.Keys(doc.Paths.Map())) {
-			for method, op := range doc.Paths.Value(pattern).Operations() {
-				needs, ids := op.Extensions["x-access"], []string{"1"}
-				if strings.Contains(pattern, "{job}") {
-					ids = []string{"1", "2", "3"}
-				}
-				refusal := 0
-				switch {
-				case needs == "anyone":
-				case c.role == "":
-					refusal = http.StatusUnauthorized
-				case needs == "admin", c.role == "viewer" && needs != "viewer", c.role == "user" && (needs == "keeper" || needs == "owner"):
-					refusal = http.StatusForbidden
-				case c.role == "owner" && method != "GET":
-					continue
-				}
-				for _, id := range ids {
-					path := regexp.MustCompile(`\{.*?\}`).ReplaceAllString(pattern, id)
-					status, reply := c.ask(method, path)
-					if refusal != 0 && status != refusal || refusal == 0 && (status == 401 || status == 403 || status >= 500) {
-						t.Errorf("%s, %s %s: %d %.300s", c.name, method, path, status, reply)
-					}
-					shown += reply
-					checkDescribed(t, op, status, reply)
-				}
-			}
-		}
+		shown := walkRoutes(t, doc, c.name, c.role, c.ask)
 		if at := strings.Index(shown, private); at >= 0 != (c.role == "owner") || strings.Contains(shown, "me:"+private) {
 			t.Errorf("%s sees: %.400s", c.name, shown[max(0, at-200):])
 		}
@@ -147,9 +120,50 @@ func TestNoRouteGivesAwayAColleaguesJob(t *testing.T) {
 		equal(u, "his jobs", bob.ok("ls", "--mine", "-q"), "")
 		equal(u, "her jobs", bob.ok("ls", "--user", l.alice.as.Name, "-aq"), "1\n2\n3\n")
 	}
+	_, metrics := l.bySocket(l.bob, "")("GET", "/metrics")
+	u.has(metrics, `croft_user_gpus{user="`+l.alice.as.Name+`"} 1`)
 	equal(u, "the farm shows a password", strings.Contains(u.ok("farm", "show", "--json"), private), false)
 	equal(u, "her own list names her", strings.Contains(l.alice.ok("ls"), "OWNER"), false)
 	u.has(u.ok("logs", "ended"), private)
+}
+
+// refusalOf is the status that a route must give a role, or 0 if it admits it.
+func refusalOf(needs, role string) int {
+	switch {
+	case needs == "anyone":
+	case role == "":
+		return http.StatusUnauthorized
+	case needs == "admin", role == "viewer" && needs != "viewer", role == "user" && (needs == "keeper" || needs == "owner"):
+		return http.StatusForbidden
+	}
+	return 0
+}
+
+// walkRoutes calls every route, for each of three jobs, and returns all the replies. The jobs' owner only reads.
+func walkRoutes(t *testing.T, doc *openapi3.T, who, role string, ask requester) (shown string) {
+	t.Helper()
+	for _, pattern := range slices.Sorted(maps.Keys(doc.Paths.Map())) {
+		ids := []string{"1"}
+		if strings.Contains(pattern, "{job}") {
+			ids = []string{"1", "2", "3"}
+		}
+		for method, op := range doc.Paths.Value(pattern).Operations() {
+			refusal := refusalOf(op.Extensions["x-access"].(string), role)
+			if refusal == 0 && role == "owner" && method != http.MethodGet {
+				continue
+			}
+			for _, id := range ids {
+				path := regexp.MustCompile(`\{.*?\}`).ReplaceAllString(pattern, id)
+				status, reply := ask(method, path)
+				if refusal != 0 && status != refusal || refusal == 0 && (status == 401 || status == 403 || status >= 500) {
+					t.Errorf("%s, %s %s: %d %.300s", who, method, path, status, reply)
+				}
+				shown += reply
+				checkDescribed(t, op, status, reply)
+			}
+		}
+	}
+	return shown
 }
 
 // checkDescribed holds a JSON reply against the OpenAPI document.
