@@ -3,6 +3,7 @@ package api
 import (
 	"slices"
 
+	"github.com/croft/croft/internal/backup"
 	"github.com/croft/croft/internal/control"
 	"github.com/croft/croft/internal/deputy"
 	"github.com/croft/croft/internal/token"
@@ -24,13 +25,17 @@ type Config struct {
 	Limits   Limits
 	// Dashboard is nil for a server that has none.
 	Dashboard Dashboard
+	// Backups is nil in a home that is itself a backup, and so Inert.
+	Backups *backup.Source
+	Inert   bool
 }
 
 // table is every route.
 func (r routes) table() []route {
-	return slices.Concat(
+	return r.mindBackups(slices.Concat(
 		r.jobRoutes(),
 		r.fileRoutes(),
+		r.backupRoutes(),
 		r.terminalRoutes(),
 		r.farmRoutes(),
 		r.secretRoutes(),
@@ -40,5 +45,5 @@ func (r routes) table() []route {
 		r.reportRoutes(),
 		r.dashboardRoutes(),
 		r.serverRoutes(),
-	)
+	))
 }

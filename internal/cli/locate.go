@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/croft/croft/internal/api"
+	"github.com/croft/croft/internal/backup"
 	"github.com/croft/croft/internal/core/refuse"
 	"github.com/croft/croft/internal/format/yamldoc"
 	"github.com/croft/croft/internal/home"
@@ -59,6 +60,8 @@ func (a *app) homeThere(ctx context.Context, what string, own bool) (home.Home, 
 	switch {
 	case err != nil:
 		return home.Home{}, err
+	case w.home != nil && backup.Is(w.home.Dir): // it has the original's id
+		return home.Home{}, backup.Refusal()
 	case w.home != nil:
 		return *w.home, nil
 	case w.Networked():

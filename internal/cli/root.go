@@ -74,7 +74,7 @@ func (a *app) root() *cobra.Command {
 	}
 	group("Jobs:", a.run(), a.submit(), a.shell(), a.ls(), a.show(), a.compareJobs(), a.logs(), a.why(), a.wait(), a.cancel(), a.retry(), a.outputs(), a.rm(), a.secret(), a.check(), a.export())
 	group("Prices:", a.plan(), a.offers(), a.cost(), a.report())
-	group("The farm:", a.status(), a.ui(), a.farm(), a.config(), a.doctor(), a.serve(), a.token(), a.shutdown(), a.version())
+	group("The farm:", a.status(), a.ui(), a.farm(), a.config(), a.doctor(), a.serve(), a.token(), a.shutdown(), a.backup(), a.restore(), a.version())
 	group("Placement:", a.place(), a.simulate(), a.rebalance())
 	return root
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/croft/croft/internal/api"
+	"github.com/croft/croft/internal/home"
 	"github.com/croft/croft/internal/server"
 )
 
@@ -45,7 +46,10 @@ func (a *app) stopServer(ctx context.Context) (stopped bool, left []api.Rented, 
 		}
 		return err == nil, last.LeftRunning, err
 	}
-	h := *w.home
+	return stopOwnServer(ctx, *w.home)
+}
+
+func stopOwnServer(ctx context.Context, h home.Home) (stopped bool, left []api.Rented, err error) {
 	client := api.NewClient(func(ctx context.Context) (net.Conn, error) { return server.Dial(ctx, h) })
 	defer client.Close()
 	last, err := client.Shutdown(ctx)

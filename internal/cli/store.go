@@ -5,11 +5,10 @@ import (
 	"context"
 	"os"
 
-	"github.com/croft/croft/internal/account"
 	"github.com/croft/croft/internal/api"
 	"github.com/croft/croft/internal/attach"
+	"github.com/croft/croft/internal/backup"
 	"github.com/croft/croft/internal/core/job"
-	"github.com/croft/croft/internal/core/ledger"
 	"github.com/croft/croft/internal/format/jobfile"
 	"github.com/croft/croft/internal/home"
 	"github.com/croft/croft/internal/workspace"
@@ -85,8 +84,11 @@ func (a *app) opensStore(j api.Job) bool {
 	if err != nil || w.Networked() || j.Attachments != nil && j.Attachments.Abroad() {
 		return false
 	}
+	if w.home != nil && backup.Is(w.home.Dir) { // its jobs name the original's files
+		return false
+	}
 	// A server that is not root's has only its own account's jobs.
-	return w.home != nil && os.Geteuid() != 0 || j.Owner == account.Name(ledger.Owner(os.Geteuid()))
+	return w.home != nil && os.Geteuid() != 0 || int(j.UID) == os.Geteuid()
 }
 
 // sentFromHere returns this home's own record of a job's attachments, or nil.

@@ -26,6 +26,9 @@ func Deputy() int {
 
 // deputyBackends are those that run other accounts' jobs. The rest refuse them.
 func deputyBackends(h home.Home, setup deputy.Setup) (backends map[string]backend.Backend, closeAll func()) {
+	if shelf := shelfOf(h); shelf != nil {
+		return shelf, func() {}
+	}
 	if err := deputy.TakeEnvironment(); err != nil {
 		fmt.Fprintln(os.Stderr, "croft deputy:", err)
 	}

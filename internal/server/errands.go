@@ -1,6 +1,7 @@
 package server
 
 import (
+	"github.com/croft/croft/internal/backup"
 	"github.com/croft/croft/internal/depot"
 	"github.com/croft/croft/internal/deputy"
 )
@@ -11,5 +12,6 @@ func errands() []deputy.Errand {
 		freeFiles,
 		postWebhook,
 		depot.Find, depot.Reserve, depot.Settle, depot.Release, depot.Exchange,
+		backup.Pack,
 	}
 }

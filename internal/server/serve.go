@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/croft/croft/internal/api"
+	"github.com/croft/croft/internal/backup"
 	"github.com/croft/croft/internal/control"
 	"github.com/croft/croft/internal/core/refuse"
 	"github.com/croft/croft/internal/home"
@@ -78,6 +79,9 @@ func Serve(ctx context.Context, h home.Home, opts Options) (err error) {
 	if err := h.ClaimHost(hostname, opts.TakeOver); err != nil {
 		return err
 	}
+	if backup.Is(h.Dir) {
+		return serveBackup(ctx, h, hostname, opts)
+	}
 	if opts.Sharing, err = share(h, opts.Sharing); err != nil {
 		return err
 	}
@@ -111,7 +115,7 @@ func Serve(ctx context.Context, h home.Home, opts Options) (err error) {
 	defer chores.Wait()
 	defer stop()
 	self := api.Server{PID: os.Getpid(), Version: Version(), Build: Build(), Host: hostname, Home: h.Dir, StartedAt: time.Now()}
-	return answer(ctx, h, api.Config{Controller: controller, Self: self, Deputies: deputies, Tokens: token.NewRing(db), Limits: opts.Limits}, opts)
+	return answer(ctx, h, api.Config{Controller: controller, Self: self, Deputies: deputies, Tokens: token.NewRing(db), Limits: opts.Limits, Backups: backup.NewSource(h, db, deputies)}, opts)
 }
 
 func lockHome(ctx context.Context, h home.Home) (*home.Lock, error) {

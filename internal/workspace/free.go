@@ -60,8 +60,8 @@ func Free(ctx context.Context, owner Owner, jobs []Held, retention unit.Duration
 		if gone, held := expired[key]; held && !gone || !held && !l.unclaimed(now) {
 			continue
 		}
-		if store, _ := os.ReadFile(l.file(storeFile)); len(store) > 0 {
-			unwanted = append(unwanted, &job.Attachments{Store: string(store), Key: key, Local: job.Text(l)})
+		if store, _ := home.address(l); store != "" {
+			unwanted = append(unwanted, &job.Attachments{Store: store, Key: key, Local: job.Text(l)})
 		} else {
 			err = errors.Join(err, l.remove())
 		}

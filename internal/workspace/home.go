@@ -20,6 +20,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"github.com/croft/croft/internal/core/job"
 )
@@ -39,6 +40,25 @@ func (h Home) DefaultStore() string {
 func (h Home) locals() string { return filepath.Join(string(h), "attached") }
 
 func (h Home) statCaches() string { return filepath.Join(string(h), "stat-cache") }
+
+// address is that of a local folder's store. A relative one is in the home.
+func (h Home) address(l local) (string, error) {
+	data, err := os.ReadFile(l.file(storeFile))
+	if address := string(data); address == "" || filepath.IsAbs(address) || strings.HasPrefix(address, "s3://") {
+		return address, err
+	}
+	return filepath.Join(string(h), string(data)), err
+}
+
+// Movable gives, for a file of the home that names a store in it, what that file must hold in a copy of the home.
+func (h Home) Movable(name string) (content string, ok bool) {
+	path := filepath.Join(string(h), name)
+	if filepath.Base(path) != storeFile || filepath.Dir(filepath.Dir(path)) != h.locals() {
+		return "", false
+	}
+	address, err := h.address(local(filepath.Dir(path)))
+	return Relative(string(h), address), err == nil && job.Within(string(h), address)
+}
 
 func inputsKey(key string) string  { return key + "/inputs" }
 func outputsKey(key string) string { return key + "/outputs" }

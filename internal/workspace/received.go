@@ -49,8 +49,8 @@ func (h Home) StoreOf(key string) (string, error) {
 	if _, err := l.submitted(); err != nil {
 		return "", err
 	}
-	store, err := os.ReadFile(l.file(storeFile))
-	return string(store), errors.Join(err, os.Chtimes(string(l), time.Time{}, time.Now()))
+	store, err := h.address(l)
+	return store, errors.Join(err, os.Chtimes(string(l), time.Time{}, time.Now()))
 }
 
 // Release deletes the files under a key that this home gave out, unless they are gone.

@@ -102,7 +102,7 @@ func TestEveryCommandWorksForAClient(t *testing.T) {
 	l.farm(fmt.Sprintf("queues: {default: {fleets: [here], conda_channels: [%q]}}", "file://"+channel))
 	socketUser := l.alice.withEnv("CROFT_HOME=", "CROFT_SYSTEM_SOCKET="+l.socket)
 	for name, u := range map[string]*user{"network": l.laptop(l.alice.as.Name, "user"), "socket": socketUser} {
-		u.sh(`mkdir -p work/b work/in; cd work; echo frame >in/f; printf 'gpu,usd_per_hour\nL4,0\n' >list.csv; echo 'run: echo file' >job.yaml`)
+		u.sh(`mkdir -p work/b work/in; cd work; echo frame >in/f; printf 'gpu,usd_per_hour\nL4,0\n' >list.csv; echo 'run: echo file' >job.yaml; echo "defaults: {retries: 1}" >croft.yaml`)
 		u = u.withEnv()
 		u.dir = u.path("work")
 		u.write("b/template.yaml", `{specificationVersion: jobtemplate-2023-09, name: b, parameterDefinitions: [

@@ -72,7 +72,8 @@ func (l *Local) look(ctx context.Context, dir spool.Dir, h handle, c *child, cur
 		return backend.Report{}, err
 	}
 	report := backend.Report{Events: events, Cursor: next, More: len(events) == most}
-	if alive || report.More || len(events) > 0 && events[len(events)-1].Exit != nil {
+	// The runner of another boot, as a restored backup has, does not write to this spool.
+	if alive && h.Boot == proctree.BootID() || report.More || len(events) > 0 && events[len(events)-1].Exit != nil {
 		return report, nil
 	}
 	if report.Death, err = l.bury(ctx, dir, h, c, damaged); err != nil && len(events) == 0 {
