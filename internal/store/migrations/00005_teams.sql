@@ -71,3 +71,7 @@ CREATE TABLE recent_use (
 CREATE TABLE unaccounted (upto INTEGER NOT NULL) STRICT;
 
 INSERT INTO unaccounted (upto) SELECT coalesce((SELECT max(id) FROM jobs), 0) WHERE EXISTS (SELECT 1 FROM jobs) OR EXISTS (SELECT 1 FROM rentals);
+
+-- With the owner in it, one person's latest jobs are found without reading everyone else's.
+DROP INDEX jobs_by_end;
+CREATE INDEX jobs_by_end ON jobs (ended, state, owner);
