@@ -12,8 +12,12 @@ import (
 	"github.com/croft/croft/internal/api"
 )
 
-// keyHeader carries a session's key.
-const keyHeader = "Croft-Session"
+const (
+	// keyHeader carries a session's key.
+	keyHeader = "Croft-Session"
+	// bodyTime keeps someone who has not logged in from holding a connection by never ending a body.
+	bodyTime = 10 * time.Second
+)
 
 // Dashboard stands in front of the API. Until someone is invited it holds nothing and runs nothing.
 type Dashboard struct {
@@ -33,6 +37,9 @@ func (d *Dashboard) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		return
 	}
 	protect(w.Header())
+	if req.ContentLength != 0 { // the API sets its own, for what reaches it
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTime)) // it is closed already
+	}
 	switch path := req.URL.Path; {
 	case path == "/session":
 		d.guarded(w, req, d.session)

@@ -31,10 +31,11 @@ func TestDashboardPages(t *testing.T) {
 	u.hold("whole", "--gpu", "1")
 	u.submit("true", "--name", "sweep", "--gpu", "2", "--each", "i=1..1000000")
 	u.ok("run", "--name", "few", "--each", "i=1..3", "--", "sh", "-c", "echo printed $i")
+	u.croft("run", u.diamond("true", "false"))
 
 	pages := [][2]string{
 		{"farm", "1g.10gb"}, {"jobs", "sweep"}, {"jobs/1", "red link"}, {"jobs/3", "Why 1,000,000 tasks wait"}, {"jobs/4", "printed 3"},
-		{"spend", "By person"}, {"prices", "Cheapest"}, {"prices/offers?gpu=H100:8", "8 × H100"}, {"nowhere", "no such page"},
+		{"jobs/5", "after left, right"}, {"spend", "By person"}, {"prices", "Cheapest"}, {"prices/offers?gpu=H100:8", "8 × H100"}, {"nowhere", "no such page"},
 	}
 	for _, width := range []int64{360, 1280} {
 		u.must(b.Do(chromedp.EmulateViewport(width, 740)))

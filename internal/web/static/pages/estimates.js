@@ -23,7 +23,7 @@ const hours = (n) => duration(n < 0.1 ? n * 3600 : Math.round(n * 60) * 60);
  * @param {number} low
  * @param {number} high
  */
-const range = (low, high) => [low, high].map((n) => (low >= 100 ? short(n) : n.toFixed(low >= 10 ? 0 : low >= 1 ? 1 : 2))).join("–");
+const range = (low, high) => [low, high].map((n) => (low >= 100 ? short(n) : n.toFixed(low >= 10 ? 0 : 2))).join("–");
 
 /** @param {import("../route.js").Page} page */
 export function estimatesPage({ root, signal, query }) {

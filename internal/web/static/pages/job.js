@@ -29,7 +29,7 @@ export function jobPage({ root, signal, rest, query }) {
   /** @type {Live<Loaded>} */
   const live = new Live(signal, 1500, async (asking) => {
     /** @type {Job} */
-    const job = await get(`jobs/${live.value?.job.id ?? rest}`, {}, asking);
+    const job = await get(`jobs/${live.value?.job.id ?? encodeURIComponent(rest)}`, {}, asking);
     if (job.redacted) return { job, bands: [] };
     /** @type {{bands: Band[]}} */
     const { bands } = await get(`jobs/${job.id}/timeline`, zooms.at(-1), asking);

@@ -70,7 +70,7 @@ function budget(name, spending) {
   return h("div.budget", { key: name },
     h("header", null, h("h3.clip", null, name, " ", warning && h("span.tag.outside", null, warning)), h("span", null, text)),
     meter(text, limit, [spent, warning ? "queued" : "accent"], [reserved, "reserved"]),
-    h("small", null, dotted(`${usd(left)} left`, reserved && `${usd(reserved)} reserved`, hourly && `${usd(hourly)}/h now`, hourly && left && `lasts ${duration((3600 * left) / hourly)} at that`)));
+    h("small", null, dotted(`${usd(left)} left`, reserved && `${usd(reserved)} reserved`, hourly && `${usd(hourly)}/h now`, hourly && left && `lasts ${duration((3600 * left) / hourly)} at that rate`)));
 }
 
 /**
@@ -89,8 +89,8 @@ function overTime(title, { series, step_seconds: step }, amount, label, nothing)
   /** @type {Intl.DateTimeFormatOptions} */
   const hour = { hour: "numeric", minute: "2-digit" };
   const when = (/** @type {number} */ i, form = points.length * step > 2 * 86400 ? day : hour) => new Date(points[i].at).toLocaleString(undefined, form);
-  const x = { at: (/** @type {number} */ i) => (100 * (i + 0.5)) / points.length, ticks: [1, 3, 5, 7].map((n) => Math.floor((n * points.length) / 8)), label: when };
-  const y = linear(peak, label);
+  const x = { at: (/** @type {number} */ i) => (100 * (i + 0.5)) / points.length, ticks: [1, 3, 5].map((n) => Math.floor((n * points.length) / 6)), label: when };
+  const y = linear(Math.max(peak, 0.04), label);
   const width = 76 / points.length;
   return panel(title, `each ${duration(step)}`, chart(`${title} over time, at most ${label(peak)} in ${duration(step)}`, x, y,
     points.map((point, i) => amount(point) > 0 && h("rect.bar", {

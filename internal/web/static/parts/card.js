@@ -104,7 +104,7 @@ function occupants(card) {
         h("span.amount", null, dotted((all.length > 1 ? `${all.length} × ` : "") + amountOf(holder, card), used && `${bytes(used)} used`)));
     }),
     card.outsiders.map((o) => h("li", { key: `pid ${o.pid} ${o.slice}` },
-      h("i.swatch.outside"), h("span.clip", null, nameOf(o)), h("span.muted.clip", null, dotted(o.user, `pid ${o.pid}`, "outside the queue")),
+      h("i.swatch.outside"), h("span.clip", null, nameOf(o)), h("span.muted.clip", null, dotted(o.user, "outside the queue", `pid ${o.pid}`)),
       h("span.amount", null, o.memory_bytes !== null && bytes(o.memory_bytes)))));
 }
 
