@@ -36,6 +36,8 @@ func (s *state) decide() {
 				recalls[start.Rank]++
 			} else if !s.open(start) {
 				deferred = append(deferred, start.Job)
+			} else if s.held[len(s.held)-1].Workers > 0 {
+				break // it may have taken more of a cap than was planned, so the rest is planned again
 			} else {
 				continue
 			}
@@ -90,7 +92,7 @@ func (s *state) snapshot() schedule.Snapshot {
 	return snapshot
 }
 
-// open carries out a start. It reports false if that must wait for a fresh look at the cards.
+// open carries out a start. It reports false if that must wait for a fresh look at the cards, or for room in a cap.
 func (s *state) open(start schedule.Start) bool {
 	j, f := s.jobs[start.Job], s.fleet(start.Fleet)
 	if !f.freshFor(start.Placement, s.now) {
@@ -100,17 +102,21 @@ func (s *state) open(start schedule.Start) bool {
 	if f.hung {
 		s.survey(f)
 	}
-	s.allocate(j, f, start)
-	return true
+	workers, allowed := s.workersFor(j, f)
+	if allowed {
+		s.allocate(j, f, start).Workers = workers
+	}
+	return allowed
 }
 
-func (s *state) allocate(j *ledger.Job, f *fleet, start schedule.Start) {
+func (s *state) allocate(j *ledger.Job, f *fleet, start schedule.Start) *ledger.Allocation {
 	s.history.Observe(j.RequestOf(laneOf(start.Rank)))
 	s.lastAllocation++
 	a := f.newAllocation(s.lastAllocation, j, start)
 	j.Open(a, start.Once, s.now)
 	s.held = append(s.held, &held{Allocation: a, job: j})
 	s.touch(j)
+	return a
 }
 
 func (f *fleet) newAllocation(id int64, j *ledger.Job, start schedule.Start) *ledger.Allocation {

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,13 +38,34 @@ func (s *state) personOf(j *ledger.Job) schedule.Person {
 // weigh says what an allocation counts for, and against whom.
 func (s *state) weigh(holder *schedule.Holder, h *held) {
 	cards, cpus := h.job.Holds(h.Allocation)
-	if h.Step == ledger.WholeJob { // between its tasks too, or a cap would let any number in
-		cards = max(cards, float64(h.job.Request.GPU.Cards()))
+	if h.Step == ledger.WholeJob { // it keeps what its engine may yet take
+		cards = max(cards, float64(min(h.Workers, h.Lent.Len()+len(h.Running))*widest(h.job.Spec)))
 	} else {
 		step := &h.job.Spec.Steps[h.Step]
 		holder.Dear = h.Distance == ledger.Engine || len(step.Environments) > 0
 	}
 	holder.Person, holder.GPUs, holder.Weight = s.personOf(h.job), cards, schedule.Weight(cards, cpus)
+}
+
+// widest is the most cards that any of a job's tasks needs.
+func widest(spec *job.Spec) (cards int) {
+	for _, step := range spec.Steps {
+		cards = max(cards, step.Request.GPU.Cards())
+	}
+	return cards
+}
+
+// workersFor returns the Workers of a new allocation, and whether its owner's cap has room for it.
+func (s *state) workersFor(j *ledger.Job, f *fleet) (workers int, allowed bool) {
+	if !f.backend.Traits().WholeJobs || widest(j.Spec) == 0 {
+		return 0, true
+	}
+	spare, capped := s.snapshot().Spare(s.personOf(j))
+	if !capped {
+		return 0, true
+	}
+	workers = min(int(spare)/widest(j.Spec), cmp.Or(j.Spec.MaxParallel, j.Tasks.Total))
+	return workers, workers > 0
 }
 
 // account records uses that have ended. They are committed with what ended them.

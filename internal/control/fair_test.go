@@ -136,3 +136,15 @@ func TestMachinesAreWantedInFairOrderAndWithinCaps(t *testing.T) {
 		t.Errorf("got %+v", needs)
 	}
 }
+
+func TestAnEngineWithTheWholeJobIsToldItsOwnersCap(t *testing.T) {
+	r := newRig(t, &engine{wholeJobs: true, failing: -1})
+	r.cap(farm.PerPerson{Caps: farm.Caps{GPUs: new(5)}})
+	first := r.queueAs(sweeper, withCards(portable(3), 2))
+	r.await(r.queueAs(sweeper, withCards(portable(1), 2)), job.Counts{Queued: 1}, "of a cap of 5 GPUs")
+	r.must(r.look(t.Context(), func(s *state) {
+		if h := s.held[0]; len(s.held) != 1 || h.Job != first || s.launchOf(h.job, h.Allocation, nil).Spec.MaxParallel != 2 {
+			t.Errorf("there are %d allocations, and the first is %+v", len(s.held), h.Allocation)
+		}
+	}))
+}

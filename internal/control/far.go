@@ -141,6 +141,7 @@ func (s *state) launchOf(j *ledger.Job, a *ledger.Allocation, f *fleet) *backend
 	launch := &backend.Launch{
 		Ref: backend.RefOf(a), Fleet: farm.Fleet{Name: a.Fleet, Backend: a.Backend}, Spec: *j.Spec, Step: a.Step, Placement: a.Placement, Expected: 1,
 	}
+	launch.Spec.MaxParallel = cmp.Or(a.Workers, j.Spec.MaxParallel)
 	if launch.Spec.Queue = j.Queue; a.Rung > 0 {
 		launch.Spec.Steps = slices.Clone(launch.Spec.Steps)
 		launch.Spec.Steps[a.Step].Request = *a.Request

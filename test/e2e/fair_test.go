@@ -66,8 +66,8 @@ func TestEachPersonKeepsToTheirCap(t *testing.T) {
 	l.root.has(fmt.Sprint(apply(bob.as.Name)), "per_person none -> 1 GPU ("+bob.as.Name+": 2 GPUs)")
 	alice.exits(2, "has a cap of 1 GPU in queue default", "submit", "--gpu", "2", "--", "true")
 	halves := alice.submit(gate("halves"), "--gpu", "0.5", "--each", "i=1..3")
-	alice.waitsFor(halves, "holds 1 GPU of a cap of 1 GPU")
 	alice.eventually("two halves run", func() bool { return alice.show(halves).Tasks.Running == 2 })
+	bob.has(bob.ok("why", halves), alice.as.Name+" holds 1 GPU of a cap of 1 GPU")
 	bob.ok("run", "--gpu", "2", "--", "true")
 	bob.has(bob.ok("status"), "1 of 1 GPU")
 	running := bob.report("--since", time.Now().Format(time.RFC3339Nano))
@@ -99,6 +99,21 @@ func TestReportOfOnePerson(t *testing.T) {
 	u.exits(2, "one format", "report", "--csv", "--json")
 }
 
+// The card is read from a stand-in for nvidia-smi, which says that it is 60% busy.
+func TestIdleShareIsReportedWhileATaskRunsAndAfter(t *testing.T) {
+	u, smi := withCards(t, card("a"))
+	smi.Set(card("a", using(u.hold("train", "--gpu-mem", "8GB").PID, 2*unit.GiB)))
+	measured := func() bool {
+		total := u.report().Total
+		return total.IdleShare != nil && *total.IdleShare >= 0.39 && *total.IdleShare < 1 && total.IdleIsWholeCard && total.MeasuredGPUHours <= total.GPUHours
+	}
+	u.eventually("the running task has an idle share", measured)
+	u.open("train")
+	u.ok("wait", "train")
+	equal(u, "whether it still has one", measured(), true)
+	u.has(u.ok("report"), "%* idle", "a whole card that was shared")
+}
+
 func TestAnOlderHomesJobsAndRentalsAreInTheReport(t *testing.T) {
 	u := bareUser(t)
 	u.must(os.CopyFS(u.home, os.DirFS("testdata/format4")))
@@ -106,7 +121,7 @@ func TestAnOlderHomesJobsAndRentalsAreInTheReport(t *testing.T) {
 	u.ok("wait", "unread", "waiting")
 	made := u.report("--by", "job")
 	equal(u, "spent", made.Total.Cost, unit.USD(1697))
-	equal(u, "people", len(made.People), 1)
+	u.has(u.ok("report"), "(min_workers)")
 	for _, row := range made.Rows {
 		if row.Name == "sweep" && row.GPUHours > 0 {
 			return

@@ -38,6 +38,8 @@ type Allocation struct {
 	Settings *farm.Fleet `json:"settings,omitempty"`
 	// Width is the most allocations that its lane could have on its engine.
 	Width int `json:"width,omitempty"`
+	// Workers, unless it is zero, is the most tasks that an engine which has the whole job may run at once, under its owner's cap.
+	Workers int `json:"workers,omitempty"`
 	// Began is when it was first heard from, and Recalled when its tasks were last asked back for another.
 	Began    time.Time `json:"began,omitzero"`
 	Recalled time.Time `json:"recalled,omitzero"`
