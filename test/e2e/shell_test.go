@@ -159,6 +159,9 @@ func (s *screen) controlsJobs() {
 
 func TestShellIsATerminalOnACard(t *testing.T) {
 	u := newUser(t, twoL4s)
+	// A server that was started inside $(…) inherits these signals ignored.
+	u.ok("shutdown")
+	equal(u, "the status", u.sh("trap '' TSTP TTIN TTOU; "+binary+" status").status, 0)
 	u.hold("first", "--gpu", "2")
 	s := u.onScreen(shellArgs("--gpu", "1", "--setup", "echo setting up; export MADE=yes PS1='"+prompt+"'")...)
 	s.expect("job 2 is waiting")
@@ -229,6 +232,15 @@ func TestShellCanBeGivenUpWhileItWaits(t *testing.T) {
 	s.expect("is waiting")
 	s.press("\x03")
 	s.ends(1, "job 2 (shell) was cancelled")
+
+	s = u.onScreen("shell", "--gpu", "1", "--reconnect", "1s", "--", "touch", "ran")
+	s.expect("is waiting")
+	u.must(s.cmd.Process.Kill())
+	u.open("first")
+	u.failsWith("3", job.Lost)
+	if _, err := os.Stat(u.path("ran")); err == nil {
+		t.Error("its command ran with nobody there")
+	}
 }
 
 // carriesBytes sends more than every buffer holds.
