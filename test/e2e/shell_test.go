@@ -47,7 +47,7 @@ func (u *user) onScreen(args ...string) *screen {
 	u.must(pty.Setsize(tty, &pty.Winsize{Rows: 30, Cols: 100}))
 	s := &screen{user: u, cmd: exec.Command(binary, args...), master: master, tty: tty}
 	s.modes = s.modesNow()
-	s.cmd.Dir, s.cmd.Env = u.dir, append(u.env[:len(u.env):len(u.env)], "TERM=xterm")
+	s.cmd.Dir, s.cmd.Env = u.dir, u.withEnv("TERM=xterm").env
 	s.cmd.Stdin, s.cmd.Stdout, s.cmd.Stderr = tty, tty, tty
 	s.cmd.SysProcAttr = cmp.Or(u.as.attributes(), &syscall.SysProcAttr{})
 	s.cmd.SysProcAttr.Setsid, s.cmd.SysProcAttr.Setctty = true, true

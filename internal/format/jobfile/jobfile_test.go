@@ -89,6 +89,7 @@ func TestEveryKeyMeansWhatItsFlagMeans(t *testing.T) {
 		"SIZE": "16.GB", "SIGNAL": "2", "NAME[=VALUE]": "TOKEN", "[VARIABLE=]NAME": "A=B", "NAME=VALUES": "k=1..3", "PATH": "c", "SCRIPT": "true",
 		"PACKAGES": "numpy>=2 scipy", "CHANNELS": "bioconda", "IMAGE": "other:1", "ENGINE": "podman", "": "true", "LEVEL": "99%",
 		"FILE": "p.yaml", "NAMES": "a,b", "NAME=VALUE": "k=v", "USD": "2.5", "CONFIG": "soup.yaml", "TIME": "2100-01-01 08:00", "REGIONS": "eu,us", "VERSION": "12.8..",
+		"URL": "https://hooks.example.com/x",
 	}
 	// Some options mean nothing without these.
 	const base = "run: x\nx-base: &base {conda: python, image: i, repeat: 2}\n<<: *base\n"
