@@ -31,7 +31,7 @@ func TestDashboardPages(t *testing.T) {
 	u.hold("whole", "--gpu", "1")
 	u.submit("true", "--name", "sweep", "--gpu", "2", "--each", "i=1..1000000")
 	u.ok("run", "--name", "few", "--each", "i=1..3", "--", "sh", "-c", "echo printed $i")
-	u.croft("run", u.diamond("true", "false"))
+	u.croft("run", u.diamond("true", "true"))
 
 	pages := [][2]string{
 		{"farm", "1g.10gb"}, {"jobs", "sweep"}, {"jobs/1", "red link"}, {"jobs/3", "Why 1,000,000 tasks wait"}, {"jobs/4", "printed 3"},
@@ -218,10 +218,10 @@ func TestDashboardLogins(t *testing.T) {
 }
 
 func TestDashboardOfASharedServer(t *testing.T) {
-	l := newLab(t, "")
+	l := openLab(t)
 	l.alice.submit("echo private-output; sleep 600", "--name", "hers")
 	l.bob.ok("run", "--name", "his", "--", "echo", "own-output")
-	b := l.bob.browse()
+	b := l.bob.browse(chromedp.IgnoreCertErrors) // the server signs its own
 	b.logIn()
 	b.sees("#me", l.bob.as.Name)
 	b.goTo("jobs?owner="+l.alice.as.Name, "hers")
@@ -236,10 +236,9 @@ func TestDashboardOfASharedServer(t *testing.T) {
 
 	// Over a network the link is to the server's own address, and the session lasts only as long as its token.
 	token := strings.TrimSpace(l.alice.ok("token", "create", "--name", "laptop"))
-	afar := *l.alice
-	afar.env = append(afar.env[:len(afar.env):len(afar.env)], "CROFT_SERVER="+b.address, "CROFT_TOKEN="+token)
-	link := decode[dashboardLink](&afar, "ui")
-	equal(l.alice, "the address", link.Address, b.address)
+	afar := l.laptop(l.alice.as.Name, "user")
+	link := decode[dashboardLink](afar, "ui")
+	equal(l.alice, "the address", link.Address, l.root.status().Server.URL)
 	afar.exits(2, "leave the port out", "ui", "--port", "8600")
 	l.alice.must(b.Visit(link.URL))
 	b.sees("#me", l.alice.as.Name)
