@@ -36,15 +36,13 @@ func (a *app) rm() *cobra.Command {
 			var stored []*job.Attachments
 			defer func() { a.release(cmd.Context(), stored) }()
 			for _, j := range jobs {
-				here := j.Attachments != nil && a.opensStore(j)
-				if j.Attachments != nil && !here {
-					a.releaseThere(cmd.Context(), j)
-				}
-				if _, err := a.client.Remove(cmd.Context(), j.ID); err != nil {
-					return err
-				}
-				if here {
+				if j.Attachments != nil && !a.opensStore(j) {
+					err = a.removeThere(cmd.Context(), j)
+				} else if _, err = a.client.Remove(cmd.Context(), j.ID); err == nil && j.Attachments != nil {
 					stored = append(stored, j.Attachments)
+				}
+				if err != nil {
+					return err
 				}
 			}
 			return printEach(a, args, jobs)
@@ -61,12 +59,16 @@ func (a *app) release(ctx context.Context, stored []*job.Attachments) {
 
 const notFreed = "warning: the stored files were not all freed, and the server will try again: %v"
 
-// releaseThere has the server free the files of a job that is about to be removed.
-func (a *app) releaseThere(ctx context.Context, j api.Job) {
-	if _, err := a.client.Release(ctx, j.ID); err != nil {
-		a.notef(notFreed, err)
+// removeThere removes a job whose files the server must free.
+func (a *app) removeThere(ctx context.Context, j api.Job) error {
+	_, unfreed := a.client.Release(ctx, j.ID)
+	if _, err := a.client.Remove(ctx, j.ID); err != nil {
+		return err
+	} else if unfreed != nil {
+		a.notef(notFreed, unfreed)
 	}
 	if h, err := ownWorkspace(); err == nil {
 		h.Forget(j.Attachments.Key)
 	}
+	return nil
 }

@@ -128,6 +128,14 @@ steps: [{name: s, script: {actions: {onRun: {command: cp, args: ["{{Param.In}}/f
 			u.exits(2, "administrator", strings.Fields(command)...)
 		}
 	}
+	l.root.write("farm.yaml", `fleets: {here: {cards: "L4:1", cpus: 4}}`)
+	l.root.ok("farm", "apply")
+	for _, u := range []*user{l.laptop(l.alice.as.Name, "user").withEnv(noHub), l.alice.withEnv(noHub)} {
+		u.soup(10, 1)
+		u.has(u.ok("cost", "-g", "L4:1"), "L4")
+		u.ok("run", "--fit", "soup.yaml", "--", "sh", "-c", `echo tuned >"$CROFT_CHECKPOINT_DIR/model"`)
+		equal(u, "what the trainer wrote", u.read("tuned/model"), "tuned\n")
+	}
 	admin := l.laptop("root", "admin")
 	admin.write("farm.yaml", "fleets: {aws: {backend: deadline, region: us-west-2, endpoint: 'http://127.0.0.1:1'}}\nqueues: {default: {fleets: [aws], budget: {usd: 1, per: month}}}")
 	admin.exits(2, "only on the server's machine", "farm", "apply")

@@ -162,7 +162,7 @@ func (c *Container) runEngine(dir string) error {
 	cmd := c.record.command(context.Background(), c.plan.Command()[1:]...)
 	// Only options can have relative paths, and Podman leaves a file where it ran if memory runs out.
 	cmd.Dir = folder(c.spool)
-	if _, err := os.Stat(dir); err == nil && len(c.plan.Options) > 0 {
+	if _, err := os.Stat(dir + "/."); err == nil && len(c.plan.Options) > 0 {
 		cmd.Dir = dir
 	}
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Setpgid: true}
