@@ -111,3 +111,22 @@ func TestAnAdminBacksUpASharedServerOverTheNetwork(t *testing.T) {
 	copied.ok("shutdown")
 	l.serve()
 }
+
+func TestARestoredFarmAdoptsWhatRunsElsewhere(t *testing.T) {
+	u, _ := sshUser(t)
+	u.submit("echo begun; "+gate(u.path("far"))+"; echo result >out", "--name", "far")
+	task := u.process("far")
+	u.eventually("its log has come", func() bool { return u.ok("logs", "far") == "begun\n" })
+	copied := u.at(strings.TrimSpace(u.ok("backup", "../copy")))
+	equal(u, "its log in the backup", copied.ok("logs", "far"), "begun\n")
+	u.ok("shutdown")
+	u.must(os.Rename(u.home, u.home+"-lost"))
+	copied.ok("shutdown")
+	u.must(os.Rename(copied.home, u.home))
+	u.ok("restore", "--yes", u.home)
+	equal(u, "the task lives", task.Alive(), true)
+	u.open("far")
+	u.ok("wait", "far")
+	u.ok("outputs", "far")
+	equal(u, "its attempts and output", fmt.Sprint(len(u.show("far").TaskList[0].Attempts), u.read("out")), "1result\n")
+}
