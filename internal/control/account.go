@@ -35,17 +35,15 @@ func (c *Controller) Account(ctx context.Context, q report.Query) (report.Report
 	for _, u := range records.Uses {
 		open[u.UseID] = true
 	}
+	pages, endedSince := [][]ledger.Use{records.Uses}, func(u ledger.Use) bool { return open[u.UseID] || u.To.After(now) }
 	err := c.store.Uses(q.Since, q.Until, func(page []ledger.Use) error {
-		for _, u := range page {
-			if !open[u.UseID] && !u.To.After(now) { // or else it has ended since
-				records.Uses = append(records.Uses, u)
-			}
-		}
+		pages = append(pages, slices.DeleteFunc(page, endedSince))
 		return ctx.Err()
 	})
 	if err != nil {
 		return report.Report{}, err
 	}
+	records.Uses = slices.Concat(pages...)
 	r := report.Build(q, records, now)
 	if len(r.Queues) == 0 {
 		err = c.checkFilters(ctx, q, known)

@@ -47,7 +47,7 @@ func (s *Store) recentUse() (RecentUses, error) {
 }
 
 // Uses calls each with the uses that have ended and touch a window, a page at a time, so that commits are not held up.
-// A zero time is no bound. It stops at each's first error.
+// A zero time is no bound. Each may keep or change its page, and its first error ends the reading.
 func (s *Store) Uses(since, until time.Time, each func([]ledger.Use) error) error {
 	after, before := args{int64(math.MinInt64), 0, 0, 0}, int64(math.MaxInt64)
 	if !since.IsZero() {
@@ -58,13 +58,13 @@ func (s *Store) Uses(since, until time.Time, each func([]ledger.Use) error) erro
 	}
 	for {
 		page, err := s.usesAfter(after, before)
-		if err == nil {
-			err = each(page)
-		}
-		if err != nil || len(page) < ScanTasks {
+		if err != nil || len(page) == 0 {
 			return err
 		}
 		last := page[len(page)-1]
+		if err := each(page); err != nil || len(page) < ScanTasks {
+			return err
+		}
 		after = args{last.To.UnixNano(), last.Allocation, last.Task, last.Attempt}
 	}
 }

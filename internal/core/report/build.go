@@ -141,6 +141,9 @@ func rowsOf(entries []entry, by []Key, name func(ledger.Owner) string) []Row {
 	}
 	var sums []sum
 	byJob := slices.Contains(by, Job)
+	if byJob {
+		sums = make([]sum, 0, len(entries))
+	}
 	byPerson, byQueue, byFleet := byJob || slices.Contains(by, Person), slices.Contains(by, Queue), slices.Contains(by, Fleet)
 	places, at := map[group]int{}, -1
 	for i := range entries {
