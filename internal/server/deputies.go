@@ -9,6 +9,7 @@ import (
 	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/backend/host"
 	"github.com/croft/croft/internal/backend/remote"
+	"github.com/croft/croft/internal/backend/rented"
 	"github.com/croft/croft/internal/core/ledger"
 	"github.com/croft/croft/internal/deputy"
 	"github.com/croft/croft/internal/home"
@@ -33,16 +34,21 @@ func deputyBackends(h home.Home, setup deputy.Setup) (backends map[string]backen
 		fmt.Fprintln(os.Stderr, "croft deputy:", err)
 	}
 	remote.Installed = setup.Installed
-	return backendsOf(h, host.Config{Dir: h.Dir, Deputy: setup.Program}, account.Name(ledger.Owner(os.Geteuid())))
+	backends, closeAll = backendsOf(h, host.Config{Dir: h.Dir, Deputy: setup.Program}, account.Name(ledger.Owner(os.Geteuid())))
+	lodger := rented.NewLodger(h)
+	for _, name := range providers {
+		backends[name] = lodger
+	}
+	return backends, closeAll
 }
 
 // openDeputies returns the pool, and backends that make each call as the job's owner. None starts until it is needed.
 func openDeputies(h home.Home, own map[string]backend.Backend, site proctree.Site, log *slog.Logger) (*deputy.Pool, map[string]backend.Backend) {
 	sharing, _ := h.Sharing() // the server has just written it
 	pool := deputy.NewPool(&deputy.Desk{Home: h, Backends: own}, deputy.Config{Site: site, Log: log, Shared: sharing != nil})
-	byOwner := make(map[string]backend.Backend, len(own))
+	deputed := make(map[string]backend.Backend, len(own))
 	for name := range own {
-		byOwner[name] = pool.Backend(name)
+		deputed[name] = byOwner(pool, name, own[name])
 	}
-	return pool, byOwner
+	return pool, deputed
 }

@@ -10,6 +10,7 @@ import (
 func errands() []deputy.Errand {
 	return []deputy.Errand{
 		freeFiles,
+		rentedLine,
 		postWebhook,
 		depot.Find, depot.Reserve, depot.Settle, depot.Release, depot.Exchange,
 		backup.Pack,
