@@ -11,6 +11,7 @@ import (
 	"strconv"
 
 	"github.com/croft/croft/internal/account"
+	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/control"
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/job"
@@ -196,10 +197,13 @@ func (r routes) retry(req *http.Request, change job.Change) (reply Retried, err 
 
 func (r routes) status(req *http.Request) (Status, error) {
 	caller, thorough := callerOf(req), req.URL.Query().Has("thorough")
+	ctx := req.Context()
 	if err := require(caller, team.User); thorough && err != nil { // it logs in to machines
 		return Status{}, err
+	} else if err != nil {
+		ctx = backend.ForNobody(ctx)
 	}
-	farmStatus, err := r.Status(req.Context(), thorough)
+	farmStatus, err := r.Status(ctx, thorough)
 	status := statusFor(caller, r.Self, farmStatus)
 	if thorough && caller.Role.AtLeast(team.Admin) {
 		if err := r.CheckStore(); err != nil {

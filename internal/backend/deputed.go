@@ -19,6 +19,9 @@ type Deputed interface {
 	SurveyAs(ctx context.Context, owner ledger.Owner, fleet farm.Fleet, cardsSince time.Time) (Survey, error)
 }
 
+// ForNobody undoes For, for a caller who only looks on, and as whom nothing is to log in.
+func ForNobody(ctx context.Context) context.Context { return context.WithValue(ctx, ownerKey{}, nil) }
+
 // Bounds on what a machine can have.
 const (
 	mostParts = 64

@@ -202,7 +202,7 @@ func (s *state) hostsClosed(f *fleet, w *witness) map[string]string {
 		host, seen := w.hosts[name]
 		switch shunned := w.shunned[name]; {
 		case !seen:
-			closed[name] = "logging in to " + name
+			closed[name] = "croft is still logging in to " + name
 		case host.Unreachable != "":
 			closed[name] = host.Unreachable
 		case s.now.Before(shunned.until):
@@ -297,11 +297,15 @@ func (s *state) asSeenBy(ctx context.Context, status *Status) {
 	for _, fleet := range status.Fleets {
 		f := s.fleet(fleet.Name)
 		w := f.witnesses[owner]
-		if !known || w == nil || w.hosts == nil {
+		if !known || w == nil {
 			continue
 		}
 		for i := range fleet.Workers {
-			fleet.Workers[i].Unreachable = w.hosts[fleet.Workers[i].Name].Unreachable
+			if name := fleet.Workers[i].Name; w.hosts == nil {
+				fleet.Workers[i].Unreachable = w.closed[name]
+			} else {
+				fleet.Workers[i].Unreachable = w.hosts[name].Unreachable
+			}
 		}
 		for _, warning := range w.warnings {
 			if warning = fmt.Sprintf("fleet %s: %s", f.Name, warning); !slices.Contains(status.Warnings, warning) {

@@ -100,6 +100,7 @@ func TestEachOwnerReachesSSHHostsByTheirOwnLogin(t *testing.T) {
 	alice.keepsASecret()
 	alice.nowhereIn(secretMark, h.workdir)
 	equal(alice, "her host's trouble", alice.status().Fleets[0].Workers[0].Unreachable, "")
+	h.root.has(h.root.status().Fleets[0].Workers[0].Unreachable, "cannot be reached")
 	bob.has(bob.status().Fleets[0].Workers[0].Unreachable, bob.as.Name, "Permission denied")
 	bob.has(bob.exits(1, "", "doctor").out, "Permission denied")
 	alice.ok("doctor")
