@@ -129,3 +129,21 @@ func TestAnOlderHomesJobsAndRentalsAreInTheReport(t *testing.T) {
 	}
 	t.Errorf("the sweep's slices are not in %+v", made.Rows)
 }
+
+// reportAgrees holds the report of a farm that rents nothing more against its jobs and its status.
+func (u *user) reportAgrees() {
+	u.Helper()
+	u.eventually("the report has nothing rented", func() bool { return len(u.report().Rented) == 0 })
+	made, spent := u.report("--by", "job"), unit.USD(0)
+	for _, q := range u.status().Queues {
+		if q.Spending != nil {
+			spent += q.Spending.Spent
+		}
+	}
+	for _, row := range made.Rows {
+		equal(u, "the cost of job "+row.Job, row.Cost.Float(), u.show(row.Job).CostUSD)
+	}
+	if made.Total.Cost != spent || spent == 0 || made.Total.GPUHours == 0 {
+		u.Errorf("status has %d spent, and the report %+v", spent, made.Total)
+	}
+}

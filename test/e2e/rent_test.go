@@ -172,6 +172,8 @@ func TestRentedTasksAreStoppedAndSavedWhenTheBudgetEnds(t *testing.T) {
 		r.machineWith(vendor, "started")
 	}
 
+	r.has(r.ok("report", "--since", "yesterday"), "still rented: 3 machines")
+
 	r.applyBudget("0.01")
 	for _, vendor := range vendors {
 		r.failsWith(vendor, job.OverBudget)
@@ -180,6 +182,7 @@ func TestRentedTasksAreStoppedAndSavedWhenTheBudgetEnds(t *testing.T) {
 		r.has(r.ok("logs", vendor), "stopping")
 	}
 	r.allGone(2) // with the one that was planted
+	r.reportAgrees()
 }
 
 func TestRentedResultsOutliveASuspendedServer(t *testing.T) {
