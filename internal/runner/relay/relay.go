@@ -137,7 +137,8 @@ func (r *Relay) answer(ask terminal.Ask) terminal.Reply {
 
 // hear takes in all of an Ask that needs no room.
 func (r *Relay) hear(ask terminal.Ask) {
-	if ask.Size != (terminal.Size{}) && ask.Size != r.size && !r.closed {
+	// A read may have been overtaken by a newer size, so it gives only the first.
+	if ask.Size != (terminal.Size{}) && ask.Size != r.size && !r.closed && (!ask.Read || !r.attached) {
 		r.size = ask.Size
 		r.ends.resize(ask.Size)
 	}

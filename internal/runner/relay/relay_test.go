@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/creack/pty"
+
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/terminal"
 	"github.com/croft/croft/internal/core/unit"
@@ -89,5 +91,24 @@ func TestAClientThatDoesNotReadHoldsTheTaskUp(t *testing.T) {
 	}
 	if taken := call(t, dir, terminal.Ask{At: 1 << 40, Input: piece}).Taken; taken != at {
 		t.Errorf("after a gap it has %d bytes, not %d", taken, at)
+	}
+}
+
+func TestALateReadDoesNotUndoAResize(t *testing.T) {
+	dir := spool.Dir(t.TempDir())
+	r, err := Open(dir, job.Terminal{PTY: true}, func() {})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer r.Close()
+	read := terminal.Ask{Read: true, Size: terminal.Size{Rows: 30, Columns: 100}}
+	for i, c := range []struct {
+		ask  terminal.Ask
+		rows int
+	}{{read, 30}, {terminal.Ask{Size: terminal.Size{Rows: 41, Columns: 77}}, 41}, {read, 41}} {
+		call(t, dir, c.ask)
+		if rows, _, err := pty.Getsize(r.ends.task[0]); err != nil || rows != c.rows {
+			t.Errorf("after call %d it has %d rows, not %d: %v", i, rows, c.rows, err)
+		}
 	}
 }
