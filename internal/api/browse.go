@@ -80,7 +80,7 @@ func oneOf[T ~string](choices ...T) func(string) (T, error) {
 func (r routes) search(req *http.Request) (Found, error) {
 	var wanted store.Wanted
 	q, limit := &queryReader{Values: req.URL.Query()}, defaultPage
-	readKey(q, "state", oneOf(job.States[:]...), &wanted.State)
+	readKey(q, "state", oneOf(job.States...), &wanted.State)
 	readKey(q, "name", verbatim, &wanted.Text)
 	readKey(q, "before", wholeBetween[job.ID](1, 1<<53), &wanted.Before)
 	readKey(q, "limit", wholeBetween(1, LargestPage), &limit)
