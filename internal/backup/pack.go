@@ -114,18 +114,18 @@ func (p *packer) entry(ctx context.Context, name string) error {
 		}
 	}
 	h := headerOf(name, info)
-	switch info.Mode().Type() {
-	case fs.ModeDir:
+	switch {
+	case info.IsDir():
 		if _, err := p.add(h, nil); err != nil {
 			return err
 		}
 		return p.folder(ctx, name)
-	case fs.ModeSymlink:
+	case info.Mode().Type() == fs.ModeSymlink:
 		if h.Linkname, err = os.Readlink(full); err != nil {
 			return p.missed(err)
 		}
 		_, err = p.add(h, nil)
-	case 0:
+	case info.Mode().IsRegular():
 		err = p.file(name, full)
 	}
 	return err

@@ -105,14 +105,15 @@ func (a *app) portable(cmd *cobra.Command, flags *jobFlags, name string) (p port
 		return p, refuse.Errorf("a job is exported as it was submitted; leave out the flags, or export its file")
 	}
 	files, here := p.spec.Attachments, a.submittedHere(j)
-	if files == nil && !here && !p.spec.Steps[0].Session {
+	switch {
+	case files == nil && !here && !p.spec.Steps[0].Session:
 		return p, elsewhere(j)
-	} else if files == nil && !here {
+	case files == nil && !here:
 		p.spec.Attachments = &job.Attachments{Root: "/"}
 		return p, nil
-	} else if files == nil {
+	case files == nil:
 		return a.surveyed(ctx, p.spec, job.Transfer{Bundle: p.spec.Steps[0].Session})
-	} else if len(files.Sources) > 0 {
+	case len(files.Sources) > 0:
 		return p, openjd.Unfetchable(files.Sources[0].Address)
 	}
 	whole := files.Bundle() || files.Snapshot || files.Project != ""

@@ -35,11 +35,7 @@ func (a *app) wait() *cobra.Command {
 		}
 		var status, undelivered error
 		for i, j := range jobs {
-			if j.Redacted {
-				jobs[i], err = a.poll(ctx, j)
-			} else if !j.State.Final() {
-				jobs[i], err = a.newWatcher(nil).follow(ctx, j, api.Stream{})
-			}
+			jobs[i], err = a.awaitEnd(ctx, j)
 			if errors.Is(err, context.DeadlineExceeded) {
 				return fmt.Errorf("%s is not over after %s", title(j), *timeout)
 			} else if err != nil {
@@ -73,8 +69,11 @@ func (a *app) wait() *cobra.Command {
 	return a.reports(cmd)
 }
 
-// poll waits for a job that the caller may not follow.
-func (a *app) poll(ctx context.Context, j api.Job) (_ api.Job, err error) {
+// awaitEnd follows a job to its end, or polls one that the caller may not follow.
+func (a *app) awaitEnd(ctx context.Context, j api.Job) (_ api.Job, err error) {
+	if !j.Redacted && !j.State.Final() {
+		return a.newWatcher(nil).follow(ctx, j, api.Stream{})
+	}
 	for pause := 50 * time.Millisecond; err == nil && !j.State.Final(); pause = min(2*pause, 2*time.Second) {
 		select {
 		case <-time.After(pause):
