@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -67,9 +68,12 @@ func (a *app) printWays(p api.Plan) {
 	a.printf("\n\n")
 	t := &table{header: []string{"", "WHERE", "GPUS", "$/HOUR", "WAIT", "TIME", "ENDS", "COST", "WORST", ""}, wrap: true}
 	var notes []string
-	oldest := 0
+	oldest, placed := 0, slices.ContainsFunc(p.Ways, func(w plan.Way) bool { return w.Usable })
 	for _, w := range p.Ways {
 		t.add(wayRow(w)...)
+		if placed { // there is no need to ask for less
+			w.Note, _, _ = strings.Cut(w.Note, "; the nearest that fits")
+		}
 		if note := cmp.Or(w.Fleet, w.Backend) + ": " + w.Note; w.Note != "" && !slices.Contains(notes, note) {
 			notes = append(notes, note)
 		}
@@ -138,7 +142,7 @@ func wayRow(w plan.Way) []cell {
 	case !w.Usable && w.Duration == nil:
 		wait, takes, ends, remark, shade = "-", "-", "-", "cannot run it", dim
 	case !w.Usable:
-		remark, shade = cmp.Or(remark, "not open to it"), dim
+		remark, shade = cmp.Or(remark, "see below"), dim
 	}
 	return []cell{{mark, green}, {where, shade}, {cards, shade}, {hourly, shade}, {wait, shade}, {takes, shade}, {ends, shade}, {cost, shade}, {worst, shade}, {remark, yellow}}
 }

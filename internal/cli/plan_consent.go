@@ -79,7 +79,9 @@ func (a *app) beforeRenting(ctx context.Context, compiled *jobfile.Job, c consen
 		for _, note := range d.notes {
 			a.notef("%s", note)
 		}
-		*compiled = d.Job
+		if *compiled = d.Job; timed {
+			a.notef("%s", p.Verdict)
+		}
 	case meant:
 		return refuse.Errorf("the job was not submitted, and nothing was rented:\n  %s", strings.Join(against, "\n  "))
 	default:

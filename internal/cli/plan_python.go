@@ -67,6 +67,24 @@ func (d *departure) checkPython() {
 			return
 		}
 	}
+	if !software && !setup && rebuilt == "" {
+		d.checkProgram()
+	}
+}
+
+// checkProgram remarks on a command that a bare machine is unlikely to have. Only the machine can tell for sure.
+func (d *departure) checkProgram() {
+	step := d.Spec.Steps[0]
+	if len(step.Action.Command) == 0 || len(step.Environments) > 0 || len(d.words) == 0 {
+		return
+	}
+	name := d.words[0]
+	if strings.Contains(name, "/") || slices.Contains([]string{"python", "python3", "torchrun", "nvidia-smi"}, name) {
+		return
+	}
+	if path, err := exec.LookPath(name); err != nil || !slices.Contains([]string{"/bin", "/usr/bin", "/sbin", "/usr/sbin"}, filepath.Dir(path)) {
+		d.notes = append(d.notes, fmt.Sprintf("warning: nothing installs %s on a rented machine; unless its image has it, add --setup, --conda or --image", name))
+	}
 }
 
 // activeEnvironment returns the environment in which the PATH finds a Python program, or "".

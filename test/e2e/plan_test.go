@@ -191,6 +191,7 @@ func TestChecksComeBeforeMoneyIsSpent(t *testing.T) {
 	} {
 		u.exits(2, c[1], strings.Fields("submit --gpu A100 "+c[0])...)
 	}
+	u.exits(0, "nothing installs my-trainer", "submit", "--dry-run", "--gpu", "A100", "--output", "o", "--", "my-trainer")
 	for _, c := range [][2]string{
 		{"--output o --conda python -- python x.py", "must stay awake"},
 		{"--env HF_TOKEN --fit soup.yaml -- true", "./tuned, where soup.yaml writes, is an output"},

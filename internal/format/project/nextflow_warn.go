@@ -53,7 +53,11 @@ func (t *translator) remarkUndone() {
 	for _, block := range blocks {
 		var changes []string
 		for _, undo := range block[:min(len(block), most)] {
-			changes = append(changes, fmt.Sprintf("%s is %s, not %s as at %s", undo.Path[len(undo.Path)-1], undo.Later.Text, undo.Was.Text, undo.Was.Origin))
+			where := undo.Was.Origin.String()
+			if undo.Was.Origin.File == block[0].Later.Origin.File {
+				where = fmt.Sprint("line ", undo.Was.Origin.Line)
+			}
+			changes = append(changes, fmt.Sprintf("%s is %s, not %s as at %s", undo.Path[len(undo.Path)-1], undo.Later.Text, undo.Was.Text, where))
 		}
 		first := block[0]
 		scope := cmp.Or(originOf(first.Later).Within, strings.Join(scopeOf(first), "."), "the top level")
