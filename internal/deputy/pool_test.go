@@ -72,7 +72,7 @@ func newPool(t *testing.T, cfg Config) (*Pool, ledger.Owner) {
 		t.Skip("deputies need root")
 	}
 	t.Parallel()
-	dir, err := os.MkdirTemp("/tmp", "croft-pool") // TMPDIR may be closed to others
+	dir, err := os.MkdirTemp("/tmp", "croft-pool") //nolint:usetesting // other accounts must reach it
 	must(t, err)
 	h, err := home.Open(dir)
 	must(t, err)

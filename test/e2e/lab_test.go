@@ -68,8 +68,7 @@ func bareLab(t *testing.T, env ...string) *lab {
 		}
 		t.Skip("making accounts needs root and useradd")
 	}
-	// Not TMPDIR, which others may be unable to pass through.
-	base, err := os.MkdirTemp("/tmp", "croft-lab")
+	base, err := os.MkdirTemp("/tmp", "croft-lab") //nolint:usetesting // other accounts must reach it
 	if err = errors.Join(err, os.Chmod(base, 0o755)); err != nil {
 		t.Fatal(err)
 	}
