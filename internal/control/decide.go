@@ -26,25 +26,7 @@ func (s *state) decide() {
 		if plan.Contested {
 			s.wake(s.now.Add(rerankEvery))
 		}
-		var deferred []job.ID
-		recalls := map[schedule.Rank]int{}
-		clear(s.promised)
-		for _, start := range plan.Starts {
-			if j, lane := s.jobs[start.Job], laneOf(start.Rank); j.Wants(lane) == 0 {
-				// Its tasks are lent elsewhere, or another of its steps has just taken its last place.
-				s.recall(j, lane, s.fleet(start.Fleet), recalls[start.Rank])
-				recalls[start.Rank]++
-			} else if !s.open(start) {
-				deferred = append(deferred, start.Job)
-			} else if s.held[len(s.held)-1].Workers > 0 {
-				break // it may have taken more of a cap than was planned, so the rest is planned again
-			} else {
-				continue
-			}
-			if !s.rents(start.Fleet) {
-				s.promised[start.Rank]++
-			}
-		}
+		deferred := s.start(plan.Starts)
 		plan.Yield = append(plan.Yield, s.yielding()...)
 		s.renew(plan.Yield)
 		s.supply(plan.Yield)
@@ -58,6 +40,30 @@ func (s *state) decide() {
 			s.wake(next.at)
 		}
 	}
+}
+
+// start carries out a plan's starts, and returns the jobs of those that are put off.
+func (s *state) start(starts []schedule.Start) (deferred []job.ID) {
+	recalls := map[schedule.Rank]int{}
+	clear(s.promised)
+	for _, start := range starts {
+		switch j, lane := s.jobs[start.Job], laneOf(start.Rank); {
+		case j.Wants(lane) == 0:
+			// Its tasks are lent elsewhere, or another of its steps has just taken its last place.
+			s.recall(j, lane, s.fleet(start.Fleet), recalls[start.Rank])
+			recalls[start.Rank]++
+		case !s.open(start):
+			deferred = append(deferred, start.Job)
+		case s.held[len(s.held)-1].Workers > 0: // it may have taken more of a cap than was planned, so the rest is planned again
+			return deferred
+		default:
+			continue
+		}
+		if !s.rents(start.Fleet) {
+			s.promised[start.Rank]++
+		}
+	}
+	return deferred
 }
 
 // wake has the loop decide again by a time, unless that is zero.

@@ -69,11 +69,6 @@ func (w *world) checkBills() {
 		queue string
 		from  time.Time
 	}
-	type person struct {
-		period
-		owner ledger.Owner
-	}
-	byPerson := map[person]unit.USD{}
 	byJob, byPeriod, overran := map[job.ID]unit.USD{}, map[period]unit.USD{}, false
 	for _, r := range w.stored() {
 		if b := w.box(r.Name); b != nil && !b.alive() {
@@ -84,11 +79,6 @@ func (w *world) checkBills() {
 		}
 		for _, c := range r.Charges {
 			queue := w.farm.Queues[slices.IndexFunc(w.farm.Queues, func(q farm.Queue) bool { return q.Name == c.Queue })]
-			if c.Job != 0 && capOf(queue, w.jobs[c.Job-1].owner) != nil {
-				owner := w.jobs[c.Job-1].owner
-				from, _ := rent.Bounds(capOf(queue, owner).Per, c.Day)
-				byPerson[person{period{c.Queue, from}, owner}] += c.USD
-			}
 			if byJob[c.Job] += c.USD; queue.Budget != nil {
 				from, _ := rent.Bounds(queue.Budget.Per, c.Day)
 				byPeriod[period{c.Queue, from}] += c.USD
@@ -105,18 +95,40 @@ func (w *world) checkBills() {
 			w.breach(overspent, "job %s spent %d of %v", c.id, byJob[c.id], own)
 		}
 	}
-	for p, spent := range byPerson {
-		if most := capOf(w.farm.Queue(p.queue), p.owner); spent > most.USD {
-			w.breach(overCap, "user %d spent %d of %s in queue %s", p.owner, spent, most, p.queue)
-		} else if spent > most.USD/2 {
-			w.seen["a person who spends most of their cap"]++
-		}
-	}
+	w.checkCaps()
 	for p, spent := range byPeriod {
 		for _, q := range w.farm.Queues {
 			if q.Name == p.queue && spent > q.Budget.USD {
 				w.breach(overspent, "queue %s spent %d of %s", q.Name, spent, q.Budget)
 			}
+		}
+	}
+}
+
+// checkCaps holds what each job's owner was charged against their cap.
+func (w *world) checkCaps() {
+	type period struct {
+		rent.Payer
+		from time.Time
+	}
+	spent := map[period]unit.USD{}
+	for _, r := range w.stored() {
+		for _, c := range r.Charges {
+			if c.Job == 0 {
+				continue
+			}
+			who := rent.Payer{Queue: c.Queue, Owner: w.jobs[c.Job-1].owner}
+			if most := capOf(w.farm.Queue(c.Queue), who.Owner); most != nil {
+				from, _ := rent.Bounds(most.Per, c.Day)
+				spent[period{who, from}] += c.USD
+			}
+		}
+	}
+	for p, usd := range spent {
+		if most := capOf(w.farm.Queue(p.Queue), p.Owner); usd > most.USD {
+			w.breach(overCap, "user %d spent %d of %s in queue %s", p.Owner, usd, most, p.Queue)
+		} else if usd > most.USD/2 {
+			w.seen["a person who spends most of their cap"]++
 		}
 	}
 }

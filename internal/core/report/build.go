@@ -91,7 +91,7 @@ func Build(q Query, records Records, now time.Time) Report {
 		entries[i].tally = entries[i].within(since, until)
 	}
 	slices.SortStableFunc(entries, func(a, b entry) int { return cmp.Compare(a.job, b.job) })
-	rows := func(by ...Key) []Row { return rowsOf(entries, by, records.Name) }
+	rows := func(by ...Key) []Row { return rowsOf(sumsOf(entries, by), records.Name) }
 	if all := rows(); len(all) > 0 {
 		r.Total = all[0].Figures
 	}
@@ -130,43 +130,51 @@ func (r Records) entries(q Query, since, until int64) []entry {
 	return entries
 }
 
-// rowsOf adds up entries that are in the order of their jobs.
-func rowsOf(entries []entry, by []Key, name func(ledger.Owner) string) []Row {
-	type sum struct {
-		group
-		tally
-		name string
-		jobs int
-		last job.ID
+// sum is a group's entries, added up.
+type sum struct {
+	group
+	tally
+	name string
+	jobs int
+	last job.ID
+}
+
+// keeping leaves out what is not grouped by. A job keeps its owner.
+func (g group) keeping(by []Key) (kept group) {
+	for _, key := range by {
+		switch key {
+		case Queue:
+			kept.queue = g.queue
+		case Fleet:
+			kept.fleet = g.fleet
+		case Job:
+			kept.job = g.job
+		case Person:
+		}
+		if g.owned && (key == Person || key == Job) {
+			kept.owned, kept.owner = true, g.owner
+		}
 	}
-	var sums []sum
+	return kept
+}
+
+// sumsOf adds up entries that are in the order of their jobs.
+func sumsOf(entries []entry, by []Key) (sums []sum) {
 	byJob := slices.Contains(by, Job)
 	if byJob {
 		sums = make([]sum, 0, len(entries))
 	}
-	byPerson, byQueue, byFleet := byJob || slices.Contains(by, Person), slices.Contains(by, Queue), slices.Contains(by, Fleet)
-	places, at := map[group]int{}, -1
+	places := map[group]int{}
 	for i := range entries {
-		e, g := &entries[i], group{}
-		if byPerson && e.owned {
-			g.owned, g.owner = true, e.owner
+		e := &entries[i]
+		if byJob && i > 0 && e.job != entries[i-1].job {
+			clear(places)
 		}
-		if byQueue {
-			g.queue = e.queue
-		}
-		if byFleet {
-			g.fleet = e.fleet
-		}
-		if byJob {
-			if g.job = e.job; i > 0 && e.job != entries[i-1].job {
-				clear(places)
-			}
-		}
-		if at < 0 || sums[at].group != g {
-			known := false
-			if at, known = places[g]; !known {
-				at, places[g], sums = len(sums), len(sums), append(sums, sum{group: g})
-			}
+		g := e.keeping(by)
+		at, known := places[g]
+		if !known {
+			at = len(sums)
+			places[g], sums = at, append(sums, sum{group: g})
 		}
 		s := &sums[at]
 		if s.add(e.tally); e.job != s.last {
@@ -176,6 +184,11 @@ func rowsOf(entries []entry, by []Key, name func(ledger.Owner) string) []Row {
 			s.name = cmp.Or(s.name, e.name)
 		}
 	}
+	return sums
+}
+
+// rowsOf puts the largest first.
+func rowsOf(sums []sum, name func(ledger.Owner) string) []Row {
 	order := make([]*sum, len(sums))
 	for i := range sums {
 		order[i] = &sums[i]
@@ -211,7 +224,7 @@ func (t *tally) figures(jobs int) Figures {
 func series(entries []entry, since, until time.Time, edge int64) (unit.Duration, []Point) {
 	const day = 24 * time.Hour
 	window := max(1, until.Sub(since))
-	step := (window/mostPoints/day + 1) * day
+	step := (window / mostPoints).Truncate(day) + day
 	for _, round := range []time.Duration{12 * time.Hour, 6 * time.Hour, 3 * time.Hour, time.Hour, 30 * time.Minute, 15 * time.Minute, 5 * time.Minute, time.Minute} {
 		if window <= mostPoints*round {
 			step = round

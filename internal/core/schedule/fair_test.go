@@ -180,7 +180,7 @@ func (l *lab) use(a *lent) ledger.Use {
 }
 
 func (l *lab) decide() Plan {
-	s := l.team.snapshot()
+	s := l.snapshot()
 	s.Now = l.now
 	for who, recent := range l.recent {
 		s.People.Used[Party{Owner: who}] += recent.On(l.now, labHalfLife)
