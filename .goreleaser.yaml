@@ -1,4 +1,4 @@
-# goreleaser release --snapshot --clean builds everything into dist/. See docs/quick-start.md.
+# goreleaser release --snapshot --clean builds everything into dist/. See docs/architecture.md.
 version: 2
 project_name: croft
 
