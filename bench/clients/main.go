@@ -10,6 +10,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"slices"
 	"text/tabwriter"
 	"time"
 )
@@ -56,12 +57,12 @@ func run(clients int, length time.Duration) (err error) {
 	}
 	printTimes(idle, busy, clients)
 	fmt.Fprintln(os.Stderr, "waiting for the queue to empty")
-	accepted := append(idle.accepted, busy.accepted...)
+	accepted := slices.Concat(idle.accepted, busy.accepted)
 	lost, repeated, err := s.audit(accepted)
 	if err != nil {
 		return err
 	}
-	failures := append(idle.failures, busy.failures...)
+	failures := slices.Concat(idle.failures, busy.failures)
 	fmt.Printf("\n%d jobs accepted, %d lost, %d run twice; %d calls failed, %d told to slow down\n",
 		len(accepted), lost, repeated, len(failures), idle.throttled+busy.throttled)
 	if len(failures) > 0 {

@@ -18,6 +18,7 @@ import (
 	"github.com/croft/croft/internal/control"
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/sleep"
 )
 
 // largestReply bounds what a server can make a client hold.
@@ -59,8 +60,8 @@ func (c *Client) Close() {
 
 // pause waits after some connections in a row have been cut.
 func (c *Client) pause(ctx context.Context, cuts int) {
-	l, _ := c.link()              // it has been found
-	_ = sleep(ctx, l.pause(cuts)) // the next call reports it
+	l, _ := c.link()                  // it has been found
+	_ = sleep.For(ctx, l.pause(cuts)) // the next call reports it
 }
 
 // none is the body of a request that has none.

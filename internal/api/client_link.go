@@ -15,6 +15,7 @@ import (
 
 	"github.com/croft/croft/internal/attach"
 	"github.com/croft/croft/internal/core/refuse"
+	"github.com/croft/croft/internal/sleep"
 )
 
 const (
@@ -70,7 +71,7 @@ func (l *link) RoundTrip(req *http.Request) (*http.Response, error) {
 			told = true
 			l.waiting(reason)
 		}
-		if err := sleep(ctx, pause); err != nil {
+		if err := sleep.For(ctx, pause); err != nil {
 			return nil, err
 		}
 		if req.GetBody != nil {
@@ -88,15 +89,6 @@ func (l *link) pause(tries int) time.Duration {
 		return reconnectPause
 	}
 	return min(longestPause, reconnectPause<<min(tries, reconnects))
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // problem closes a reply that is no success, and returns what it says.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/croft/croft/internal/attach/s3"
 	"github.com/croft/croft/internal/core/refuse"
+	"github.com/croft/croft/internal/sleep"
 )
 
 // uploadNotes holds the IDs of unfinished uploads, by the name that each is for.
@@ -80,7 +81,7 @@ func (b *bucket) exclude(ctx context.Context, patience time.Duration) (sweeper, 
 		case time.Now().After(end):
 			err = ErrBusy
 		default:
-			err = sleep(ctx, leasePoll)
+			err = sleep.For(ctx, leasePoll)
 		}
 		if err != nil {
 			_ = lease.release() // it runs out by itself

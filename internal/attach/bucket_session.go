@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/croft/croft/internal/attach/s3"
+	"github.com/croft/croft/internal/sleep"
 )
 
 const (
@@ -48,7 +49,7 @@ func (b *bucket) begin(ctx context.Context) (session, error) {
 		}
 		_ = lease.release() // it runs out by itself
 		for err == nil && marks.collecting {
-			if err = sleep(ctx, leasePoll); err == nil {
+			if err = sleep.For(ctx, leasePoll); err == nil {
 				marks, err = b.readMarks(ctx)
 			}
 		}

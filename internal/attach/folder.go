@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/croft/croft/internal/sleep"
 )
 
 const (
@@ -106,7 +108,7 @@ func (f *folder) lock(ctx context.Context, kind int) (*os.File, error) {
 			return file, nil
 		}
 		if err == nil {
-			err = sleep(ctx, 2*time.Millisecond)
+			err = sleep.For(ctx, 2*time.Millisecond)
 		}
 		if err != nil {
 			closeQuietly(file)

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/croft/croft/internal/sleep"
 )
 
 // errMismatch is a copy whose hash is not the one that was asked for.
@@ -93,7 +95,7 @@ func lockPartial(ctx context.Context, dir *os.Root, name string) (*os.File, erro
 		}
 		closeQuietly(file)
 		if err == nil {
-			err = sleep(ctx, 20*time.Millisecond)
+			err = sleep.For(ctx, 20*time.Millisecond)
 		}
 		if err != nil {
 			return nil, err

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/croft/croft/internal/sleep"
 )
 
 // Writer stores files and names trees of them. Collect frees nothing while one is open, so what Put
@@ -80,7 +82,7 @@ func (w *Writer) putFile(ctx context.Context, dir string, file *Entry, tally *ta
 			return err
 		}
 		tally.restart()
-		if err := sleep(ctx, time.Duration(try)*50*time.Millisecond); err != nil {
+		if err := sleep.For(ctx, time.Duration(try)*50*time.Millisecond); err != nil {
 			return err
 		}
 	}

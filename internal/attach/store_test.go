@@ -18,6 +18,7 @@ import (
 
 	"github.com/croft/croft/internal/attach/attachtest"
 	"github.com/croft/croft/internal/core/refuse"
+	"github.com/croft/croft/internal/sleep"
 )
 
 // suite is what every kind of store must do.
@@ -219,7 +220,7 @@ func collectRaces(f fixture) {
 	ctx, stop := context.WithCancel(f.Context())
 	var collector sync.WaitGroup
 	collector.Go(func() {
-		for sleep(ctx, 20*time.Millisecond) == nil {
+		for sleep.For(ctx, 20*time.Millisecond) == nil {
 			if _, err := f.Collect(f.Context(), time.Minute); err != nil {
 				f.Error(err)
 			}

@@ -102,15 +102,6 @@ func each(ctx context.Context, width, count int, do func(ctx context.Context, i 
 	return group.Wait()
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
 // quoteIfOdd keeps a name from acting on the terminal that shows it.
 func quoteIfOdd(path string) string {
 	if quoted := strconv.Quote(path); len(quoted) != len(path)+2 {

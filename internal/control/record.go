@@ -1,12 +1,13 @@
 package control
 
 import (
+	"os"
+
 	"github.com/croft/croft/internal/core/gpu"
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/ledger"
 	"github.com/croft/croft/internal/core/measure"
 	"github.com/croft/croft/internal/sizing"
-	"os"
 )
 
 // timedTasks is how many of a sweep's successes are timed.

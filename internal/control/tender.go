@@ -10,6 +10,7 @@ import (
 	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/core/lease"
 	"github.com/croft/croft/internal/core/ledger"
+	"github.com/croft/croft/internal/sleep"
 )
 
 const (
@@ -194,19 +195,12 @@ func (t *tender) persist(ctx context.Context, doing string, f func() error) {
 		if err == nil {
 			return
 		}
-		sleep(ctx, pause)
+		_ = sleep.For(ctx, pause) // the loop sees the end of ctx
 	}
 }
 
 func (t *tender) tell(ctx context.Context, trouble string) {
 	_ = t.c.look(ctx, func(s *state) { s.setTrouble(t.held, trouble) }) // fails only when ctx has ended
-}
-
-func sleep(ctx context.Context, pause time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(pause):
-	}
 }
 
 func (s *state) setTrouble(h *held, trouble string) {
@@ -230,6 +224,6 @@ func (c *Controller) release(ctx context.Context, b backend.Backend, ref backend
 		if pause == time.Second {
 			c.log.Warn("could not tidy up, and will keep trying", "job", ref.Job, "allocation", ref.ID, "error", err)
 		}
-		sleep(ctx, pause)
+		_ = sleep.For(ctx, pause) // the loop sees the end of ctx
 	}
 }

@@ -36,14 +36,13 @@ func (u *user) browse(options ...chromedp.ExecAllocatorOption) *tab {
 }
 
 // logIn follows the link that `croft ui` gives.
-func (t *tab) logIn() dashboardLink {
+func (t *tab) logIn() {
 	t.Helper()
 	link := decode[dashboardLink](t.user, "ui")
 	t.address = link.Address
 	t.must(t.Visit(link.URL))
 	t.sees("h1", "Farm")
 	t.onlyRefused("401")
-	return link
 }
 
 func (t *tab) until(expression string) {

@@ -51,7 +51,7 @@ func TestCompletionOffersNamesThatAreSafeToType(t *testing.T) {
 }
 
 func TestTheServerTellsSystemdWhenItAnswers(t *testing.T) {
-	dir, err := os.MkdirTemp("", "notify") // short enough for a socket
+	dir, err := os.MkdirTemp("", "notify") //nolint:usetesting // short enough for a socket
 	if err != nil {
 		t.Fatal(err)
 	}

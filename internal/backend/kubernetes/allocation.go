@@ -22,6 +22,7 @@ import (
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/lease"
 	"github.com/croft/croft/internal/core/ledger"
+	"github.com/croft/croft/internal/sleep"
 )
 
 const (
@@ -237,7 +238,7 @@ func (a *allocation) release(ctx context.Context) error {
 		if err == nil || made.refusal != nil {
 			return a.mirror.Seal()
 		}
-		if cluster.Is(err, http.StatusForbidden) || time.Now().After(giveUp) || !cluster.Sleep(ctx, releasePause) {
+		if cluster.Is(err, http.StatusForbidden) || time.Now().After(giveUp) || sleep.For(ctx, releasePause) != nil {
 			return fmt.Errorf("deleting Job %s: %w", jobName(a.ref.Key), err)
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/croft/croft/internal/provider"
 	"github.com/croft/croft/internal/provider/boot"
 	"github.com/croft/croft/internal/runner/spool"
+	"github.com/croft/croft/internal/sleep"
 )
 
 // loginPatience is how long croft's own sshd is waited for on a machine that has a spare login.
@@ -96,7 +97,7 @@ func (b *Backend) attend(ctx context.Context, m *machine) {
 		if err == nil {
 			m.trouble.Store(&trouble)
 		}
-		if pause(ctx, remote.AttendEvery); err != nil {
+		if _ = sleep.For(ctx, remote.AttendEvery); err != nil {
 			m.Retry()
 		}
 	}
@@ -104,18 +105,11 @@ func (b *Backend) attend(ctx context.Context, m *machine) {
 
 // cutOnceGone ends the calls that would otherwise wait for a silent connection to time out.
 func (b *Backend) cutOnceGone(ctx context.Context, m *machine) {
-	for ; ctx.Err() == nil; pause(ctx, remote.AttendEvery) {
+	for ; ctx.Err() == nil; _ = sleep.For(ctx, remote.AttendEvery) {
 		if w, _ := b.roster.Worker(m.Name); w.Gone != nil {
 			b.drop(m.Name)
 			return
 		}
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
 	}
 }
 

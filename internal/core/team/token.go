@@ -6,7 +6,7 @@ import (
 
 // Token is all that is known of a credential but its secret.
 type Token struct {
-	ID   string `json:"id"`
+	ID    string `json:"id"`
 	Label string `json:"name,omitempty"`
 	Caller
 	// Group, if set, is the one that its user must stay in for it to be an admin's.

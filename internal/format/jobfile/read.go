@@ -2,6 +2,7 @@ package jobfile
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/croft/croft/internal/core/job"
@@ -100,31 +101,9 @@ func (d *Draft) readKey(doc *yamldoc.Doc, pair yamldoc.Pair) {
 	o, _ := lookUp(pair.Key)
 	d.mark(o.Name, pair.Line)
 	switch {
-	case o.Name == "each" && pair.Value.Kind == yamldoc.Map:
+	case pair.Value.Kind == yamldoc.Map && slices.Contains([]string{"each", "env", "secret", "param"}, o.Name):
 		for _, entry := range pair.Value.Pairs {
-			report(entry.Line, d.readAxis(doc, entry))
-		}
-	case o.Name == "env" && pair.Value.Kind == yamldoc.Map:
-		for _, entry := range pair.Value.Pairs {
-			if entry.Value.Kind == yamldoc.Null {
-				report(entry.Line, d.addVariable(job.Variable{Name: entry.Key, Masked: true}))
-			} else if value, ok := doc.Text(entry); ok {
-				report(entry.Line, d.addVariable(job.Variable{Name: entry.Key, Value: job.Text(value)}))
-			}
-		}
-	case o.Name == "secret" && pair.Value.Kind == yamldoc.Map:
-		for _, entry := range pair.Value.Pairs {
-			if entry.Value.Kind == yamldoc.Null {
-				report(entry.Line, d.addSecret(entry.Key))
-			} else if name, ok := doc.Text(entry); ok {
-				report(entry.Line, d.addSecret(entry.Key+"="+name))
-			}
-		}
-	case o.Name == "param" && pair.Value.Kind == yamldoc.Map:
-		for _, entry := range pair.Value.Pairs {
-			if value, ok := doc.Text(entry); ok {
-				report(entry.Line, d.addParam(entry.Key+"="+value))
-			}
+			report(entry.Line, d.readEntry(doc, o.Name, entry))
 		}
 	case strings.HasPrefix(o.Name, "conda") && pair.Value.Kind == yamldoc.List:
 		if items, ok := doc.Texts(pair); ok {
@@ -139,6 +118,28 @@ func (d *Draft) readKey(doc *yamldoc.Doc, pair yamldoc.Pair) {
 		if value, ok := doc.Text(pair); ok {
 			report(pair.Line, o.set(d, value))
 		}
+	}
+}
+
+// readEntry reads one entry of an option that is given as a map.
+func (d *Draft) readEntry(doc *yamldoc.Doc, option string, entry yamldoc.Pair) error {
+	switch bare := entry.Value.Kind == yamldoc.Null; {
+	case option == "each":
+		return d.readAxis(doc, entry)
+	case option == "env" && bare:
+		return d.addVariable(job.Variable{Name: entry.Key, Masked: true})
+	case option == "secret" && bare:
+		return d.addSecret(entry.Key)
+	}
+	switch value, ok := doc.Text(entry); {
+	case !ok:
+		return nil // the document has the error
+	case option == "env":
+		return d.addVariable(job.Variable{Name: entry.Key, Value: job.Text(value)})
+	case option == "secret":
+		return d.addSecret(entry.Key + "=" + value)
+	default:
+		return d.addParam(entry.Key + "=" + value)
 	}
 }
 

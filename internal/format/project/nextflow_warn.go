@@ -53,9 +53,9 @@ func (t *translator) remarkUndone() {
 	for _, block := range blocks {
 		var changes []string
 		for _, undo := range block[:min(len(block), most)] {
-			where := undo.Was.Origin.String()
-			if undo.Was.Origin.File == block[0].Later.Origin.File {
-				where = fmt.Sprint("line ", undo.Was.Origin.Line)
+			where := undo.Was.String()
+			if undo.Was.File == block[0].Later.File {
+				where = fmt.Sprint("line ", undo.Was.Line)
 			}
 			changes = append(changes, fmt.Sprintf("%s is %s, not %s as at %s", undo.Path[len(undo.Path)-1], undo.Later.Text, undo.Was.Text, where))
 		}

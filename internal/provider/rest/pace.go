@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/croft/croft/internal/sleep"
 )
 
 // longestWait is how long a call waits for its turn. Beyond that its caller has better things to do.
@@ -24,15 +26,7 @@ type WallClock struct{}
 func (WallClock) Now() time.Time { return time.Now() }
 
 // Sleep implements Clock.
-func (WallClock) Sleep(ctx context.Context, d time.Duration) error {
-	if d > 0 {
-		select {
-		case <-ctx.Done():
-		case <-time.After(d):
-		}
-	}
-	return ctx.Err()
-}
+func (WallClock) Sleep(ctx context.Context, d time.Duration) error { return sleep.For(ctx, d) }
 
 // Limit is one of a vendor's rate limits. Calls count against equal Limits together.
 type Limit struct {

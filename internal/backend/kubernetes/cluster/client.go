@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/transport"
 
 	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/sleep"
 )
 
 const (
@@ -73,7 +74,7 @@ func (c *Client) ready(ctx context.Context) (*login, error) {
 	c.mu.Lock()
 	hold, refused := time.Until(c.heldUntil), c.refused
 	c.mu.Unlock()
-	if !Sleep(ctx, hold) {
+	if sleep.For(ctx, hold) != nil {
 		return nil, ctx.Err()
 	}
 	select {
@@ -237,17 +238,6 @@ func Get[T any](ctx context.Context, c *Client, resource Resource, name string) 
 		return nil, nil
 	}
 	return object, err
-}
-
-// Sleep reports whether a pause passed before the context ended.
-func Sleep(ctx context.Context, pause time.Duration) bool {
-	if pause > 0 {
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
-	}
-	return ctx.Err() == nil
 }
 
 // Plain makes a cluster's words one bounded line that is safe on a terminal.

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/croft/croft/internal/sleep"
 )
 
 const (
@@ -50,7 +52,7 @@ func Follow[T Object](ctx context.Context, group *sync.WaitGroup, c *Client, res
 			} else if time.Since(began) > lastPause {
 				pause = firstPause
 			}
-			if !Sleep(ctx, pause) {
+			if sleep.For(ctx, pause) != nil {
 				return
 			}
 		}
