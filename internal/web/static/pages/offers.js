@@ -6,7 +6,7 @@ import { count, dotted, short, usd } from "../format.js";
 import { Live } from "../live.js";
 import { choice, field, reporting, valuesOf } from "../parts/form.js";
 import { empty, meter, panel, pending, table } from "../parts/panel.js";
-import { MARKETS, cardsOf, pricedOn, pricesHeading } from "../parts/prices.js";
+import { MARKETS, cardsOf, dayOf, pricedOn, pricesHeading } from "../parts/prices.js";
 import { entitle, remember } from "../route.js";
 
 /** @typedef {{offers: import("../types.js").Offer[], more: boolean, miss?: string[]}} Offers */
@@ -43,7 +43,7 @@ function list({ offers, more, miss }) {
     { title: "Each card", kind: "number", cell: (o) => gb(o.gpu_memory_gb) },
     { title: "CPUs", kind: "number wide", cell: (o) => (o.cpus ? short(o.cpus) : "–") },
     { title: "Memory", kind: "number wide", cell: (o) => gb(o.memory_gb) },
-    { title: "As of", kind: "number wide wider", cell: (o) => h("span.muted", null, o.as_of) },
+    { title: "As of", kind: "number wide wider", cell: (o) => h("span.muted", null, dayOf(o)) },
     { title: "An hour", kind: "number", cell: (o) => [h("b", null, usd(o.usd_per_hour)), meter(`${usd(o.usd_per_hour)} an hour`, dearest, [o.usd_per_hour, "accent"])] },
   ], offers));
 }

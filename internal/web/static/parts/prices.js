@@ -13,9 +13,16 @@ export function pricesHeading(current) {
 /** @param {{gpu: string, gpu_count: number}} machine */
 export const cardsOf = ({ gpu, gpu_count }) => `${gpu_count} × ${gpu}`;
 
-/** @param {{as_of: string}[]} rows */
+/**
+ * CoreWeave's classic list has no date of its own.
+ * @param {{as_of: string, tier?: string}} row
+ */
+export const dayOf = (row) => (row.tier === "classic" ? "undated" : row.as_of);
+
+/** @param {{as_of: string, tier?: string}[]} rows */
 export function pricedOn(rows) {
-  const days = [...new Set(rows.map((row) => row.as_of))].sort();
+  const days = [...new Set(rows.map(dayOf))].filter((day) => day !== "undated").sort();
+  if (days.length === 0) return "undated prices";
   return days.length > 1 ? `prices from ${days[0]} to ${days.at(-1)}` : `prices of ${days[0]}`;
 }
 
