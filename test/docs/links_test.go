@@ -66,7 +66,7 @@ func problems(t *testing.T, project fs.FS) []string {
 		}
 	}
 	for name := range pages {
-		if strings.HasPrefix(name, "docs/") && !strings.HasPrefix(name, "docs/teams/") && !linked[name] {
+		if strings.HasPrefix(name, "docs/") && !linked[name] {
 			found = append(found, name+" is linked from no other page")
 		}
 	}
