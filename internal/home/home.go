@@ -3,7 +3,6 @@ package home
 
 import (
 	"crypto/rand"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -91,14 +90,6 @@ func Open(dir string) (h Home, err error) {
 	return h, err
 }
 
-// ShortSocket gives a private path on local disk for a socket, the same for the same purpose.
-func ShortSocket(purpose string) (string, error) {
-	// Not TMPDIR or XDG_RUNTIME_DIR, which differ between a user's sessions.
-	local := fmt.Sprintf("/tmp/croft-%d", os.Geteuid())
-	digest := sha256.Sum256([]byte(purpose))
-	return filepath.Join(local, fmt.Sprintf("%x.sock", digest[:12])), privateFolder(local)
-}
-
 // ID tells this home from all others, on machines that several homes use.
 func (h Home) ID() (string, error) {
 	// A link is made whole or not at all.
@@ -118,17 +109,6 @@ func ownFolder(dir string) (*syscall.Stat_t, error) {
 		return nil, fmt.Errorf("%s is not a folder that user %d owns", dir, os.Geteuid())
 	}
 	return &stat, nil
-}
-
-func privateFolder(dir string) error {
-	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	stat, err := ownFolder(dir)
-	if err == nil && stat.Mode&0o077 != 0 {
-		err = fmt.Errorf("%s is open to other users; run chmod 700 on it", dir)
-	}
-	return err
 }
 
 // Database is the path of the store.
