@@ -52,6 +52,9 @@ func (s *Spec) validateRent() error {
 	if len(r.Regions) > maxList || len(s.Forecasts) > maxList {
 		return refuse.Errorf("the job has too many regions or forecasts; the most is %s", unit.Thousands(maxList))
 	}
+	if _, err := r.By.MarshalJSON(); err != nil { // JSON reads some zones that it cannot write
+		return refuse.Errorf("the deadline cannot be stored; give a year up to 9999, and a zone within 24 hours of UTC")
+	}
 	const most = 1_000_000_000 * unit.Dollar
 	err := cmp.Or(
 		within("the budget", *cmp.Or(r.Budget, new(unit.USD)), most, unit.USD.String),

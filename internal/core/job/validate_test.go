@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -37,6 +38,7 @@ func TestValidate(t *testing.T) {
 		"513 characters":       func(s *Spec, _ *Step) { s.Name = strings.Repeat("é", 513) },
 		"control character":    func(s *Spec, _ *Step) { s.Name = "a\x1b" },
 		"job's id":             func(s *Spec, _ *Step) { s.Name = "007" },
+		"deadline cannot":      func(s *Spec, _ *Step) { s.Rent.By = time.Unix(2e9, 0).In(time.FixedZone("", 24*60*60)) },
 		"no steps":             func(s *Spec, _ *Step) { s.Steps = nil },
 		"two steps":            func(_ *Spec, a *Step) { a.Name = "b"; a.DependsOn = nil },
 		"not an earlier step":  func(_ *Spec, a *Step) { a.DependsOn = []string{"b"} },
