@@ -19,6 +19,9 @@ import (
 // directoryTime is how long LDAP or the like may take to answer.
 const directoryTime = 10 * time.Second
 
+// noSuchKey is getent's status for that. Any other failure says nothing of an account.
+const noSuchKey = 2
+
 // Account is an entry of the user database.
 type Account struct {
 	Owner       ledger.Owner
@@ -38,6 +41,8 @@ func Find(ctx context.Context, key string) (Account, error) {
 	}
 	if errors.Is(err, exec.ErrNotFound) {
 		out = fromFile(key)
+	} else if exit, ok := errors.AsType[*exec.ExitError](err); err != nil && (!ok || exit.ExitCode() != noSuchKey) && !strings.Contains(key, "\x00") {
+		return Account{}, fmt.Errorf("looking up the account %.64q: %w", key, err)
 	}
 	if fields := strings.Split(strings.TrimSpace(string(out)), ":"); len(fields) == 7 {
 		uid, uidErr := strconv.Atoi(fields[2])
