@@ -9,6 +9,8 @@ import (
 	"path"
 	"strings"
 	"time"
+
+	"github.com/croft/croft/internal/core/job"
 )
 
 const (
@@ -35,11 +37,14 @@ type writer struct {
 
 func (w *writer) warnf(format string, args ...any) {
 	if len(w.Warnings) < mostWarnings {
-		w.Warnings = append(w.Warnings, fmt.Sprintf("%.1000s", fmt.Sprintf(format, args...)))
+		w.Warnings = append(w.Warnings, plain(fmt.Sprintf("%.1000s", fmt.Sprintf(format, args...))))
 	} else {
 		w.Warnings[mostWarnings-1] = "there are more warnings than are shown"
 	}
 }
+
+// plain keeps the name of someone's file from steering the administrator's terminal.
+func plain(text string) string { return strings.Join(strings.FieldsFunc(text, job.Control), " ") }
 
 // add writes an entry. If content ends early, zeros make up the rest and short is set. An error in reading
 // it is returned only then, so that the stream can still say why it failed.

@@ -3,6 +3,7 @@ package backup
 import (
 	"archive/tar"
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -91,14 +92,21 @@ func (s *Source) write(ctx context.Context, p *packer, l Label, database string)
 	if err == nil {
 		err = p.pack(ctx)
 	}
+	var gaps []string
 	for i, uid := range s.home.Accounts() {
 		if err == nil && i == 0 {
 			err = s.addFolder(p.writer, filepath.Dir(s.home.Of(uid)))
 		}
-		if err == nil {
-			err = s.addAccount(ctx, p, uid)
+		if err != nil {
+			return err
+		}
+		// An account can always make its own part fail, which must not cost the others their backup.
+		if failure := s.addAccount(ctx, p, uid); failure != nil {
+			gaps = append(gaps, fmt.Sprintf("the files of %s are not all there: %.500s", account.Name(ledger.Owner(uid)), plain(failure.Error())))
+			err = cmp.Or(ctx.Err(), p.Flush())
 		}
 	}
+	p.Warnings = append(gaps, p.Warnings...)
 	return err
 }
 
@@ -111,13 +119,8 @@ func (s *Source) addFolder(w *writer, dir string) error {
 }
 
 // addAccount copies an account's home as its deputy gives it. All in it is theirs, whatever the deputy says.
-func (s *Source) addAccount(ctx context.Context, p *packer, uid int) (err error) {
+func (s *Source) addAccount(ctx context.Context, p *packer, uid int) error {
 	owner := ledger.Owner(uid)
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("the files of %s: %w", account.Name(owner), err)
-		}
-	}()
 	opening, cancel := context.WithTimeout(ctx, deputyPatience)
 	defer cancel()
 	conn, err := Pack.Dial(opening, s.deputies, owner, p.lastJob)
