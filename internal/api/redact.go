@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -18,7 +19,7 @@ func jobFor(caller team.Caller, v control.View) Job {
 		return j
 	}
 	for i := range j.Waiting {
-		j.Waiting[i].Step, j.Waiting[i].Message = "", publicReason(j.Waiting[i])
+		j.Waiting[i].Step, j.Waiting[i].Message = "", publicReason(v.Waits[i].Reason)
 	}
 	return Job{
 		ID: j.ID, Name: j.Name, Owner: j.Owner, UID: j.UID, Redacted: true, Outcome: Outcome{State: j.State, Cause: j.Cause},
@@ -29,10 +30,10 @@ func jobFor(caller team.Caller, v control.View) Job {
 }
 
 // publicReason keeps the messages that are made of requests and counts. The others may quote the job, its set-up or its engine.
-func publicReason(w Wait) string {
+func publicReason(w schedule.Reason) string {
 	switch w.Kind {
 	case schedule.Resources, schedule.Reserved, schedule.MaxParallel, schedule.Pool, schedule.Cap, schedule.Budget, schedule.Stock:
-		return w.Message
+		return cmp.Or(w.Public, w.Message)
 	case schedule.Dependency:
 		if len(w.HeldBy) > 0 {
 			return w.Message

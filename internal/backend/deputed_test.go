@@ -28,12 +28,14 @@ func TestOnlyMachinesThatCanExistArePlausible(t *testing.T) {
 		}
 	}
 	for name, spoil := range map[string]func(*Worker){
-		"no CPUs":         func(w *Worker) { w.CPUs = 0 },
-		"one card twice":  func(w *Worker) { w.Cards[1] = w.Cards[0] },
-		"ragged links":    func(w *Worker) { w.Links = gpu.Links{{0, 1}, {1}} },
-		"negative memory": func(w *Worker) { w.Cards[0].Usable = -1 },
-		"a slice outside": func(w *Worker) { w.Cards[0].Slices = []gpu.Slice{{Start: 63, Size: 2}} },
-		"endless layouts": func(w *Worker) { w.Cards[0].Geometry = &gpu.Geometry{Slicing: gpu.MIG, Slots: 64} },
+		"no CPUs":                func(w *Worker) { w.CPUs = 0 },
+		"one card twice":         func(w *Worker) { w.Cards[1] = w.Cards[0] },
+		"ragged links":           func(w *Worker) { w.Links = gpu.Links{{0, 1}, {1}} },
+		"negative memory":        func(w *Worker) { w.Cards[0].Usable = -1 },
+		"a slice outside":        func(w *Worker) { w.Cards[0].Slices = []gpu.Slice{{Start: 63, Size: 2}} },
+		"endless layouts":        func(w *Worker) { w.Cards[0].Geometry = &gpu.Geometry{Slicing: gpu.MIG, Slots: 64} },
+		"an escape in a model":   func(w *Worker) { w.Cards[0].Model = "\x1b[2J" },
+		"an escape in a process": func(w *Worker) { w.Cards[0].Users = []User{{Account: "\x1b[2J"}} },
 		"a start outside": func(w *Worker) {
 			w.Cards[0].Geometry = &gpu.Geometry{Slicing: gpu.MIG, Slots: 8, Profiles: []gpu.Profile{{Memory: 1, Size: 2, Starts: []int{7}}}}
 		},

@@ -13,6 +13,7 @@ import (
 	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/gpu"
+	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/ledger"
 	"github.com/croft/croft/internal/core/schedule"
 )
@@ -150,7 +151,8 @@ func (w *witness) hear(f *fleet, t testimony) {
 		default:
 			host.Unreachable = cmp.Or(said[i].Unreachable, name+" describes a machine that cannot exist")
 		}
-		host.Unreachable = strings.ToValidUTF8(host.Unreachable[:min(len(host.Unreachable), longestWhy)], "")
+		why := strings.ToValidUTF8(host.Unreachable[:min(len(host.Unreachable), longestWhy)], "")
+		host.Unreachable = strings.Join(strings.FieldsFunc(why, job.Control), " ")
 		w.hosts[name] = host
 	}
 }
@@ -244,6 +246,9 @@ func (s *state) recloseHosts(f *fleet) {
 func (s *state) shun(f *fleet, h *held, why shunning) {
 	w := s.witness(f, h.Owner)
 	if w == nil {
+		if f.guest(h.Owner) { // everyone's jobs may be told, and it may quote theirs
+			why.why = h.Placement.Node + " is left alone for a while, after trouble with job " + h.Job.String()
+		}
 		f.shunned[h.Placement.Node] = why
 		return
 	}
@@ -284,9 +289,11 @@ func (s *state) ownerReason(j *ledger.Job, route farm.Queue, reason schedule.Rea
 	if len(whys) == 0 {
 		return reason
 	}
+	const public = "some machines are closed to its owner, who can see why" // those may quote their login, or a job
 	if reason.Kind == schedule.NeverFits {
-		return schedule.Reason{Kind: schedule.Resources, Message: strings.Join(whys, "; "), Ahead: reason.Ahead}
+		return schedule.Reason{Kind: schedule.Resources, Message: strings.Join(whys, "; "), Public: public, Ahead: reason.Ahead}
 	}
+	reason.Public = reason.Message + "; " + public
 	reason.Message += "; " + strings.Join(whys, "; ")
 	return reason
 }

@@ -96,6 +96,9 @@ func TestEachOwnerReachesSSHHostsByTheirOwnLogin(t *testing.T) {
 	// Bob's job is first in the queue, and his login is refused.
 	id := bob.submit("id -un", "--cpus", "2")
 	bob.eventually("he is told how to log in", func() bool { return strings.Contains(bob.ok("why", id), "croft farm login") })
+	if said := alice.ok("why", id); strings.Contains(said, "Permission denied") || !strings.Contains(said, "closed to its owner") {
+		t.Errorf("she is told of his login: %s", said)
+	}
 	alice.runsAsItself()
 	alice.keepsASecret()
 	alice.nowhereIn(secretMark, h.workdir)

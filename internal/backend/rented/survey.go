@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -48,6 +50,8 @@ func (b *Backend) surveyMachine(ctx context.Context, fleet farm.Fleet, w rent.Wo
 		err = fmt.Errorf("%s is slow to answer, and croft keeps trying", w.Name)
 	case err == nil && len(survey.Workers) != 1:
 		err = fmt.Errorf("%s describes %d machines", w.Name, len(survey.Workers))
+	case err == nil && hasGuest(w) && !(survey.Workers[0].Plausible() && backend.Plain(survey.Workers[0].Unreachable)):
+		err = fmt.Errorf("%s describes a machine that cannot exist", w.Name)
 	}
 	if err != nil {
 		survey = backend.Survey{Workers: []backend.Worker{{Unreachable: err.Error()}}}
@@ -56,7 +60,15 @@ func (b *Backend) surveyMachine(ctx context.Context, fleet farm.Fleet, w rent.Wo
 		survey.Workers[0].Unreachable = w.Name + " is about to reach its deadline"
 	}
 	if trouble := m.trouble.Load(); trouble != nil && *trouble != "" {
-		survey.Warnings = append(survey.Warnings, "keep this computer awake, since the machine "+*trouble)
+		why := *trouble
+		if hasGuest(w) { // everyone is warned, and it may quote their files
+			why = "may not be able to upload its results, or to end itself"
+		}
+		survey.Warnings = append(survey.Warnings, "keep this computer awake, since the machine "+why)
 	}
+	survey.Warnings = slices.DeleteFunc(survey.Warnings, func(text string) bool { return hasGuest(w) && !backend.Plain(text) })
 	return survey
 }
+
+// hasGuest reports whether another account than the server's is root on a machine, and so decides what it says.
+func hasGuest(w rent.Worker) bool { return w.Tenant != nil && int(*w.Tenant) != os.Geteuid() }

@@ -38,6 +38,8 @@ const (
 type Reason struct {
 	Kind    Kind   `json:"kind"`
 	Message string `json:"message"`
+	// Public, if set, is what colleagues of the job's owner are told in place of Message.
+	Public string `json:"-"`
 	// Ahead counts the jobs with the same request that go first, up to MostAhead.
 	Ahead int `json:"ahead"`
 	// HeldBy lists the jobs that hold what it needs.
