@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/control"
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/job"
@@ -53,7 +54,7 @@ func TestEveryRouteAdmitsJustWhomItNames(t *testing.T) {
 	_, err := r.Tokens.Revoke(revoked.ID)
 	r.must(err)
 	vouched := func(req *http.Request) *http.Request {
-		return req.WithContext(Vouch(req.Context(), team.Caller{Owner: r.bob.Owner, Role: team.Admin}))
+		return req.WithContext(Vouch(req.Context(), team.Caller{Owner: r.bob.Owner, Name: r.bob.Name, Role: team.Admin}))
 	}
 	for _, c := range []struct {
 		name    string
@@ -173,4 +174,21 @@ func TestOnlyAdminsSeeTheFarmsCredentials(t *testing.T) {
 	if admin := jsonText(r, farmFor(team.Caller{Role: team.Admin}, f)); admin != whole {
 		t.Errorf("after others have looked, an admin sees %s", admin)
 	}
+}
+
+func TestNothingLogsInAsAViewer(t *testing.T) {
+	r := newRig(t, Limits{})
+	r.handler = r.guard([]route{gives("GET /acts", "", viewers, func(req *http.Request) (bool, error) {
+		_, known := backend.OwnerOf(req.Context())
+		return known, nil
+	})})
+	r.expect(http.StatusOK, "true", r.as(r.alice, team.User), "GET /acts", "")
+	r.expect(http.StatusOK, "false", r.as(r.alice, team.Viewer), "GET /acts", "")
+}
+
+func TestASessionEndsWithItsAccount(t *testing.T) {
+	r := newRig(t, Limits{})
+	r.expect(http.StatusUnauthorized, "no account", func(req *http.Request) *http.Request {
+		return req.WithContext(Vouch(req.Context(), team.Caller{Owner: 1<<31 - 7, Name: "gone", Role: team.User}))
+	}, "GET /v1/status", "")
 }

@@ -39,7 +39,7 @@ type gate struct {
 func NewServer(config Config) *http.Server {
 	r := routes{config, newLimiter(config.Limits), &traffic{}}
 	return &http.Server{
-		Handler: r.guard(r.table()), ConnContext: withPeer, MaxHeaderBytes: largestHeader, ReadHeaderTimeout: headerTime, IdleTimeout: idleTime,
+		Handler: r.guard(r.table()), ConnContext: withPeer, ConnState: (&callers{}).track, MaxHeaderBytes: largestHeader, ReadHeaderTimeout: headerTime, IdleTimeout: idleTime,
 		// This bounds a body that no route reads. It ends with the body, so it spares streams, and pacedBody extends it.
 		ReadTimeout: bodyPatience,
 		// Otherwise OPTIONS * would be answered with no token.
@@ -121,8 +121,16 @@ func (r routes) serve(rt route, w http.ResponseWriter, req *http.Request) (err e
 	if req.ContentLength > limit {
 		return tooLarge(limit)
 	}
-	ctx, cancel := context.WithCancel(backend.For(req.Context(), v.caller.Owner))
+	if rt.grows {
+		if err := r.mayStore(req.Context(), v.caller); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithCancel(req.Context())
 	defer cancel()
+	if v.caller.Role.AtLeast(team.User) { // a viewer only looks on, and nothing is to log in as them
+		ctx = backend.For(ctx, v.caller.Owner)
+	}
 	if v.pass != nil {
 		defer cutWith(v.pass.Life, w, cancel)()
 	}

@@ -22,19 +22,24 @@ type peerKey struct{}
 
 // withPeer notes who is at the other end of a connection, if the kernel says.
 func withPeer(ctx context.Context, conn net.Conn) context.Context {
+	if peer, known := peerOf(conn); known {
+		return context.WithValue(ctx, peerKey{}, peer)
+	}
+	return ctx
+}
+
+func peerOf(conn net.Conn) (peer ledger.Owner, known bool) {
 	socket, ok := conn.(*net.UnixConn)
 	if !ok {
-		return ctx
+		return 0, false
 	}
 	raw, err := socket.SyscallConn()
 	if err != nil {
-		return ctx
+		return 0, false
 	}
 	var uid uint32
-	if controlErr := raw.Control(func(fd uintptr) { uid, err = peerUID(int(fd)) }); controlErr != nil || err != nil {
-		return ctx
-	}
-	return context.WithValue(ctx, peerKey{}, ledger.Owner(uid))
+	controlErr := raw.Control(func(fd uintptr) { uid, err = peerUID(int(fd)) })
+	return ledger.Owner(uid), controlErr == nil && err == nil
 }
 
 type vouchedKey struct{}
@@ -61,6 +66,12 @@ func (r routes) identify(req *http.Request) (credential, error) {
 		c, err := r.byPeer(req.Context(), vouched.Owner)
 		if !vouched.Role.AtLeast(c.caller.Role) {
 			c.caller.Role = vouched.Role
+		}
+		if err == nil && !c.own {
+			err = account.Still(req.Context(), vouched.Owner, vouched.Name)
+		}
+		if refuse.Is(err) {
+			err = failure(http.StatusUnauthorized, "%w", err)
 		}
 		return c, err
 	}
@@ -125,6 +136,8 @@ type Identity struct {
 	team.Caller
 	// Shared is set if the server runs several accounts' jobs.
 	Shared bool `json:"shared"`
+	// Barred is why nothing can run as the caller, if that is so.
+	Barred string `json:"barred,omitempty"`
 	// Token is absent on the socket.
 	Token *team.Token `json:"token,omitempty"`
 }
@@ -133,6 +146,10 @@ func (r routes) whoami(req *http.Request) (Identity, error) {
 	who := Identity{Caller: callerOf(req), Shared: r.Shared}
 	if pass := visitOf(req).pass; pass != nil {
 		who.Token = &pass.Token
+	} else if r.Deputies.ActsForOthers() { // a token would not have got this far
+		if err := r.Deputies.Barred(req.Context(), who.Owner); refuse.Is(err) {
+			who.Barred = err.Error()
+		}
 	}
 	return who, nil
 }

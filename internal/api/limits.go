@@ -17,7 +17,7 @@ import (
 const (
 	// mostOpen bounds one account's requests under way, streams included.
 	mostOpen = 1000
-	// heldEach and heldInAll bound the JSON of requests under way.
+	// heldEach and heldInAll bound the JSON of requests under way. Whatever others hold, each account may hold a small body.
 	heldEach  = 2 * guestBody
 	heldInAll = 4 * guestBody
 	// mostAddresses bounds the memory of failed logins.
@@ -94,7 +94,7 @@ func (l *limiter) enter(caller team.Caller, metered bool) (*turn, error) {
 func (t *turn) hold(bytes int) error {
 	t.of.mu.Lock()
 	defer t.of.mu.Unlock()
-	if t.account.held+bytes > heldEach || t.of.held+bytes > heldInAll {
+	if t.account.held+bytes > heldEach || t.of.held+bytes > heldInAll && t.account.held+bytes > smallBody {
 		return early(time.Second, "too many large requests are under way; wait and try again")
 	}
 	t.held, t.account.held, t.of.held = t.held+bytes, t.account.held+bytes, t.of.held+bytes

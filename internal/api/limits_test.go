@@ -64,7 +64,7 @@ func TestLimiterHoldsLittle(t *testing.T) {
 		return turn
 	}
 	a, b, c := team.Caller{Owner: 1}, team.Caller{Owner: 2}, team.Caller{Owner: 3}
-	if enter(a).hold(heldEach) != nil || enter(a).hold(1) == nil || enter(b).hold(heldEach) != nil || enter(c).hold(1) == nil {
+	if enter(a).hold(heldEach) != nil || enter(a).hold(1) == nil || enter(b).hold(heldEach) != nil || enter(c).hold(smallBody) != nil || enter(c).hold(1) == nil {
 		t.Errorf("it holds %d bytes", l.held)
 	}
 	for range mostOpen - 1 {

@@ -11,7 +11,6 @@ import (
 	"strconv"
 
 	"github.com/croft/croft/internal/account"
-	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/control"
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/job"
@@ -28,7 +27,7 @@ const (
 
 func (r routes) jobRoutes() []route {
 	return []route{
-		takes("POST /v1/jobs", "Submit a job", users, r.submit).query("can_travel", "preview").upTo(largestBody),
+		takes("POST /v1/jobs", "Submit a job", users, r.submit).query("can_travel", "preview").upTo(largestBody).storing(),
 		gives("GET /v1/jobs", "List recent jobs, or with `after` a page of all", viewers, r.list).query("state", "owner", "limit", "after"),
 		gives("GET /v1/jobs/{job}", "Describe a job, as far as the caller may see it", viewers, r.job),
 		gives("DELETE /v1/jobs/{job}", "Delete a finished job", keepers, r.remove),
@@ -197,13 +196,10 @@ func (r routes) retry(req *http.Request, change job.Change) (reply Retried, err 
 
 func (r routes) status(req *http.Request) (Status, error) {
 	caller, thorough := callerOf(req), req.URL.Query().Has("thorough")
-	ctx := req.Context()
 	if err := require(caller, team.User); thorough && err != nil { // it logs in to machines
 		return Status{}, err
-	} else if err != nil {
-		ctx = backend.ForNobody(ctx)
 	}
-	farmStatus, err := r.Status(ctx, thorough)
+	farmStatus, err := r.Status(req.Context(), thorough)
 	status := statusFor(caller, r.Self, farmStatus)
 	if thorough && caller.Role.AtLeast(team.Admin) {
 		if err := r.CheckStore(); err != nil {

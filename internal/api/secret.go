@@ -25,7 +25,7 @@ func (r routes) secretRoutes() []route {
 		}),
 		takes("PUT /v1/secrets/{name}", "Store a secret, or replace its value", users, func(req *http.Request, in SecretValue) (Secret, error) {
 			return r.Secrets().Set(callerOf(req).Owner, req.PathValue("name"), in.Value)
-		}),
+		}).storing(),
 		gives("DELETE /v1/secrets/{name}", "Delete a secret", users, func(req *http.Request) (Secret, error) {
 			return r.Secrets().Remove(callerOf(req).Owner, req.PathValue("name"))
 		}),

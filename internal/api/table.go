@@ -47,6 +47,8 @@ type route struct {
 	limit int64
 	// chatty spares it the limit on rate.
 	chatty bool
+	// grows marks one that adds what its caller sends to the database.
+	grows bool
 	// handle returns an error only if it has written nothing.
 	handle func(http.ResponseWriter, *http.Request) error
 }
@@ -109,6 +111,12 @@ func (rt route) also(paths ...string) route {
 // unmetered is for a route that one action calls many times, and whose work is small or bounded otherwise.
 func (rt route) unmetered() route {
 	rt.chatty = true
+	return rt
+}
+
+// storing is for a route that adds what its caller sends to the database.
+func (rt route) storing() route {
+	rt.grows = true
 	return rt
 }
 

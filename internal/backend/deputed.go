@@ -3,7 +3,9 @@ package backend
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/gpu"
@@ -19,9 +21,6 @@ type Deputed interface {
 	SurveyAs(ctx context.Context, owner ledger.Owner, fleet farm.Fleet, cardsSince time.Time) (Survey, error)
 }
 
-// ForNobody undoes For, for a caller who only looks on, and as whom nothing is to log in.
-func ForNobody(ctx context.Context) context.Context { return context.WithValue(ctx, ownerKey{}, nil) }
-
 // Bounds on what a machine can have.
 const (
 	mostParts = 64
@@ -33,9 +32,17 @@ const (
 
 func within[T ~int | ~int64](n, least, most T) bool { return n >= least && n <= most }
 
-// Plausible reports whether a guest's description of a machine is one that placement can work on.
+// Plain reports whether a guest's words are fit for their colleagues' terminals.
+func Plain(texts ...string) bool {
+	return !slices.ContainsFunc(texts, func(text string) bool { return strings.ContainsFunc(text, unicode.IsControl) })
+}
+
+// Plausible reports whether a guest's description of a machine is one that placement can work on, and others be shown.
 func (w Worker) Plausible() bool {
 	if !within(w.CPUs, 1, mostCPUs) || !within(w.Memory, 0, mostBytes) || len(w.Cards) > mostParts || len(w.Links) > 0 && len(w.Links) != len(w.Cards) {
+		return false
+	}
+	if !Plain(w.OS, w.Arch, w.Isolation) {
 		return false
 	}
 	for i, card := range w.Cards {
@@ -57,6 +64,11 @@ func (c Card) plausible() bool {
 		len(c.Users) > mostUsers || slices.ContainsFunc(c.Users, func(u User) bool { return unsure(u.Memory) }) {
 		return false
 	}
+	if !Plain(c.UUID, string(c.Vendor), c.Model, c.BusID, c.Selector, c.Fault) ||
+		slices.ContainsFunc(c.Slices, func(s gpu.Slice) bool { return !Plain(s.UUID, s.Profile) }) ||
+		slices.ContainsFunc(c.Users, func(u User) bool { return !Plain(u.Name, u.Account, u.Slice) }) {
+		return false
+	}
 	return c.Geometry == nil || plausibleGeometry(*c.Geometry)
 }
 
@@ -64,7 +76,7 @@ func (c Card) plausible() bool {
 func plausibleGeometry(g gpu.Geometry) bool {
 	const mostSlots = 8
 	odd := func(p gpu.Profile) bool {
-		return !within(p.Memory, 1, mostBytes) || !within(p.Units, 0, mostUnits) || !within(p.Max, 0, mostSlots) || len(p.Starts) > mostSlots ||
+		return !Plain(p.Name) || !within(p.Memory, 1, mostBytes) || !within(p.Units, 0, mostUnits) || !within(p.Max, 0, mostSlots) || len(p.Starts) > mostSlots ||
 			!within(p.Size, 0, g.Slots) || slices.ContainsFunc(p.Starts, func(start int) bool { return p.Size == 0 || !within(start, 0, g.Slots-p.Size) })
 	}
 	return g.Slicing != gpu.Fixed && within(g.Slots, 0, mostSlots) && len(g.Profiles) <= mostParts && !slices.ContainsFunc(g.Profiles, odd)

@@ -81,7 +81,11 @@ func (a *app) examine(ctx context.Context) []finding {
 		if me, err = a.client.Whoami(ctx); err != nil {
 			return append(findings, finding{"you", broken, err.Error()})
 		}
-		findings = append(findings, finding{"you", healthy, fmt.Sprintf("%s, with the role %s", me.Name, me.Role)})
+		you := finding{"you", healthy, fmt.Sprintf("%s, with the role %s", me.Name, me.Role)}
+		if me.Barred != "" {
+			you = finding{"you", broken, me.Barred}
+		}
+		findings = append(findings, you)
 	}
 	if status.StoreError != "" {
 		findings = append(findings, finding{"database", broken, status.StoreError + "; shut down, and restore it from a backup"})

@@ -32,6 +32,9 @@ type login struct {
 func lookUp(ctx context.Context, owner ledger.Owner) (l login, err error) {
 	if l.Account, err = account.Find(ctx, strconv.Itoa(int(owner))); refuse.Is(err) || err == nil && l.Owner != owner {
 		gone := account.Account{Owner: owner, GID: noGroup, Name: account.Name(owner), Home: "/"}
+		if gone.Name == strconv.Itoa(int(owner)) {
+			return login{Account: gone, barred: refuse.Errorf("user id %d has no account on this machine, so nothing can run as it; ask an administrator for one", owner)}, nil
+		}
 		return login{Account: gone, barred: refuse.Errorf("the account %s no longer exists on this machine", gone.Name)}, nil
 	} else if err != nil {
 		return l, err

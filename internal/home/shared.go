@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 
@@ -93,7 +94,10 @@ func sharedByRoot(dir string) bool {
 // Programs is the folder of the copies of croft that runners and deputies run from.
 func (h Home) Programs() string { return filepath.Join(h.Dir, "bin") }
 
-// LetThrough lets other accounts reach their own folders and the programs in root's home, and nothing else there.
+// Certificates is the folder of a self-signed certificate, which all may copy, and of its key.
+func (h Home) Certificates() string { return filepath.Join(h.Dir, "tls") }
+
+// LetThrough lets other accounts reach their own folders, the programs and the certificate in root's home, and nothing else there.
 func (h Home) LetThrough() error {
 	if err := Reachable(filepath.Dir(h.Dir)); err != nil {
 		return refuse.Errorf("croft's home %s cannot serve other accounts: %w; set CROFT_HOME to a folder such as %s", h.Dir, err, System)
@@ -115,7 +119,7 @@ func (h Home) LetThrough() error {
 	for _, entry := range entries {
 		path := filepath.Join(h.Dir, entry.Name())
 		info, err := entry.Info()
-		if err != nil || !info.Mode().IsRegular() && !info.IsDir() || info.Mode().Perm()&0o077 == 0 || path == open[0] || path == open[1] {
+		if err != nil || !info.Mode().IsRegular() && !info.IsDir() || info.Mode().Perm()&0o077 == 0 || slices.Contains(open, path) || path == h.Certificates() {
 			continue
 		}
 		if self.Mode()&0o044 != 0 {

@@ -70,7 +70,7 @@ func (n Network) open(h home.Home, self *api.Server, log *slog.Logger) (net.List
 		host = self.Host
 	}
 	if n.SelfSigned {
-		if n.Cert, n.Key, err = selfSign(h.Dir, append([]string{host}, n.Names...), log); err != nil {
+		if n.Cert, n.Key, err = selfSign(h.Certificates(), append([]string{host}, n.Names...), log); err != nil {
 			return nil, fmt.Errorf("--tls-self-signed: %w", err)
 		}
 	}

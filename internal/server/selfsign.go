@@ -24,8 +24,7 @@ const selfSignedYears = 10
 
 // selfSign returns the files of the home's own certificate. Clients hold copies of it,
 // so it is made anew only if it has expired or lacks one of names.
-func selfSign(home string, names []string, log *slog.Logger) (cert, key string, err error) {
-	dir := filepath.Join(home, "tls")
+func selfSign(dir string, names []string, log *slog.Logger) (cert, key string, err error) {
 	cert, key = filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
 	if old, err := tls.LoadX509KeyPair(cert, key); err == nil && covers(old.Leaf, names) && time.Now().Before(old.Leaf.NotAfter) {
 		return cert, key, nil

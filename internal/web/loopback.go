@@ -7,6 +7,8 @@ import (
 	"sync"
 	"syscall"
 
+	"golang.org/x/net/netutil"
+
 	"github.com/croft/croft/internal/core/refuse"
 )
 
@@ -14,7 +16,9 @@ const (
 	// lowestPort keeps a root server from taking, for a user, a port that they could not.
 	lowestPort  = 1024
 	highestPort = 65535
-	mostPorts   = 16
+	// mostConnections keeps any account from using up the server's files without logging in.
+	mostConnections = 1024
+	mostPorts       = 16
 )
 
 // loopback opens ports on demand. They close with the server.
@@ -44,6 +48,6 @@ func (l *loopback) Listen(port int) (string, error) {
 	}
 	address, _ := listener.Addr().(*net.TCPAddr)
 	l.addresses = append(l.addresses, address)
-	go l.serve(listener) //nolint:errcheck // it ends only with the server
+	go l.serve(netutil.LimitListener(listener, mostConnections)) //nolint:errcheck // it ends only with the server
 	return address.String(), nil
 }

@@ -25,25 +25,28 @@ import (
 // canary is in all that is private to Alice.
 const canary = "c4nary"
 
+// dial connects to the socket as the user.
+func (u *user) dial() (conn net.Conn, err error) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		runtime.LockOSThread() // for good, since only this thread changes its user
+		const unchanged = ^uintptr(0)
+		if _, _, errno := syscall.RawSyscall(syscall.SYS_SETRESUID, unchanged, uintptr(u.as.Owner), unchanged); errno != 0 {
+			err = errno
+			return
+		}
+		conn, err = net.Dial("unix", filepath.Join(u.home, "croft.sock"))
+		_, _, _ = syscall.RawSyscall(syscall.SYS_SETRESUID, unchanged, 0, unchanged) // the main thread would not end
+	}()
+	<-done
+	return conn, err
+}
+
 // call makes a request as the user would without the command, and so with none of its checks.
 func (u *user) call(method, path string, body []byte) (status int, reply string) {
 	u.Helper()
-	dial := func(context.Context, string, string) (conn net.Conn, err error) {
-		done := make(chan struct{})
-		go func() {
-			defer close(done)
-			runtime.LockOSThread() // for good, since only this thread changes its user
-			const unchanged = ^uintptr(0)
-			if _, _, errno := syscall.RawSyscall(syscall.SYS_SETRESUID, unchanged, uintptr(u.as.Owner), unchanged); errno != 0 {
-				err = errno
-				return
-			}
-			conn, err = net.Dial("unix", filepath.Join(u.home, "croft.sock"))
-			_, _, _ = syscall.RawSyscall(syscall.SYS_SETRESUID, unchanged, 0, unchanged) // the main thread would not end
-		}()
-		<-done
-		return conn, err
-	}
+	dial := func(context.Context, string, string) (net.Conn, error) { return u.dial() }
 	req, err := http.NewRequestWithContext(u.Context(), method, "http://croft"+path, bytes.NewReader(body))
 	u.must(err)
 	req.Header.Set("Content-Type", "application/json")

@@ -75,6 +75,9 @@ func (p *preparer) create(ctx context.Context, t tool, dir, packages string) err
 	cmd.Env = append(slices.Clone(p.environ), "CONDA_PKGS_DIRS="+packages,
 		"CONDA_ALWAYS_SOFTLINK=false", "MAMBA_ALWAYS_SOFTLINK=false", "CONDA_REGISTER_ENVS=false",
 		"CONDA_NUMBER_CHANNEL_NOTICES=0", "CONDA_NOTIFY_OUTDATED_CONDA=false")
+	if _, err := os.Stat(readVariables(p.environ)["HOME"]); err != nil { // mamba fails if it cannot list the environment there
+		cmd.Env = append(cmd.Env, "HOME="+packages)
+	}
 	// Its standard output is progress, and advice to activate a folder that is about to move.
 	var said bytes.Buffer
 	cmd.Stderr, cmd.WaitDelay = &said, time.Second
