@@ -67,7 +67,7 @@ func TestLimiterHoldsLittle(t *testing.T) {
 	if enter(a).hold(heldEach) != nil || enter(a).hold(1) == nil || enter(b).hold(heldEach) != nil || enter(c).hold(smallBody) != nil || enter(c).hold(1) == nil {
 		t.Errorf("it holds %d bytes", l.held)
 	}
-	for range mostOpen - 1 {
+	for range mostOpen - 2 {
 		enter(c)
 	}
 	if _, err := l.enter(c, false); err == nil {
@@ -98,8 +98,9 @@ func TestLargeBodiesAreRefused(t *testing.T) {
 		}
 	}
 	r.limits.held = heldInAll
-	r.expect(429, "large requests", alice, "POST /v1/jobs", r.submission("j"))
-	r.expect(200, `"id":"1"`, serverItself(), "POST /v1/jobs", r.submission("j"))
+	r.expect(429, "large requests", alice, "POST /v1/jobs", r.submission("j")+strings.Repeat(" ", smallBody))
+	r.expect(200, `"id":"1"`, serverItself(), "POST /v1/jobs", r.submission("j")+strings.Repeat(" ", smallBody))
+	r.expect(200, `"id":"2"`, alice, "POST /v1/jobs", r.submission("j"))
 }
 
 // pipes is a listener within the process, whose deadlines follow a test's clock.

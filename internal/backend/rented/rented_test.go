@@ -400,3 +400,15 @@ func TestTheSignatureForUploadsIsRenewed(t *testing.T) {
 	h.must(os.Chtimes(filepath.Join(string(h.mirror(launch.Ref)), "sent"), time.Time{}, time.Now().Add(-time.Hour)))
 	h.eventually("an old signature is replaced", func() bool { return expiry().After(first) })
 }
+
+func TestAGuestsTroubleIsNotQuotedToEveryone(t *testing.T) {
+	for tenant, quoted := range map[int]bool{os.Geteuid(): true, os.Geteuid() + 1: false} {
+		h := &hire{T: t, dir: t.TempDir(), worker: rent.Worker{Name: name, Tenant: new(ledger.Owner(tenant))}}
+		h.reopen()
+		h.machine(h.worker).trouble.Store(new("may not be able to upload its results: open /private"))
+		said := strings.Join(h.surveyMachine(t.Context(), farm.Fleet{}, h.worker, time.Time{}).Warnings, "\n")
+		if h.Close(); !strings.Contains(said, "upload its results") || strings.Contains(said, "/private") != quoted {
+			t.Errorf("for tenant %d it warns: %s", tenant, said)
+		}
+	}
+}
