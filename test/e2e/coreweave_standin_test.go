@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/croft/croft/internal/backend/kubernetes/cluster"
+	"github.com/croft/croft/internal/sleep"
 	"github.com/croft/croft/test/engines"
 )
 
@@ -100,7 +101,7 @@ func startAutoscaler(t *testing.T, c *engines.Cluster, n engines.Namespace) *aut
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	running.Go(func() {
-		for cluster.Sleep(t.Context(), 100*time.Millisecond) {
+		for sleep.For(t.Context(), 100*time.Millisecond) == nil {
 			if err := a.reconcile(t.Context()); err != nil && t.Context().Err() == nil && !cluster.Is(err, http.StatusNotFound, http.StatusUnprocessableEntity) {
 				t.Errorf("the stand-in for CoreWeave's controller: %v", err)
 			}
