@@ -22,7 +22,7 @@ const Command = "agent"
 
 const (
 	// protocol changes whenever an agent of another build could misread a call.
-	protocol = 2
+	protocol = 3
 	// readyWord starts the agent's first line, and the protocol's number and its folder follow.
 	readyWord = "croft-ready"
 	baseURL   = "http://agent"
