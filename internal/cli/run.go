@@ -77,13 +77,15 @@ func (a *app) cancelOn(ctx context.Context, interrupts chan os.Signal, j api.Job
 			signal.Stop(interrupts)
 			message = "killing " + title(j)
 		}
-		if _, err := a.client.Cancel(ctx, j.ID, api.Cancel{Kill: kill}); err != nil {
-			message = "could not cancel: " + err.Error()
-		}
-		if !kill {
-			close(asked)
-		}
-		go w.note(message) // the reader of the output may have stopped reading
+		go func() { // the server may be down, and the reader of the output may have stopped reading
+			if _, err := a.client.Cancel(ctx, j.ID, api.Cancel{Kill: kill}); err != nil {
+				message = "could not cancel: " + err.Error()
+			}
+			if !kill {
+				close(asked)
+			}
+			w.note(message)
+		}()
 	}
 }
 
