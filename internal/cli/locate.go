@@ -8,6 +8,9 @@ import (
 	"os"
 	"strings"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/croft/croft/internal/api"
 	"github.com/croft/croft/internal/backup"
 	"github.com/croft/croft/internal/core/refuse"
@@ -99,9 +102,9 @@ func namedEndpoint(address string) (api.Endpoint, error) {
 		return e, err
 	}
 	if path := os.Getenv(caFileVariable); path != "" {
-		data, err := yamldoc.ReadFile(path)
+		data, err := readNamedBy(caFileVariable)
 		if err != nil {
-			return e, refuse.Errorf("%s: %w", caFileVariable, err)
+			return e, err
 		}
 		if e.Roots = x509.NewCertPool(); !e.Roots.AppendCertsFromPEM(data) {
 			return e, refuse.Errorf("%s: %s holds no certificate in PEM form", caFileVariable, path)
@@ -110,14 +113,30 @@ func namedEndpoint(address string) (api.Endpoint, error) {
 	return e, nil
 }
 
+// readNamedBy reads the text file whose path is in a variable.
+func readNamedBy(variable string) ([]byte, error) {
+	path := os.Getenv(variable)
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return nil, refuse.Errorf("%s: %s is a folder; name the file", variable, path)
+	}
+	data, err := yamldoc.ReadFile(path)
+	if err == nil {
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	}
+	if err != nil {
+		return nil, refuse.Errorf("%s: %w", variable, err)
+	}
+	return data, nil
+}
+
 func findToken() (string, error) {
 	token, from := strings.TrimSpace(os.Getenv(tokenVariable)), tokenVariable
 	if path := os.Getenv(tokenFileVariable); token == "" && path != "" {
-		data, err := yamldoc.ReadFile(path)
+		data, err := readNamedBy(tokenFileVariable)
 		if err != nil {
-			return "", refuse.Errorf("%s: %w", tokenFileVariable, err)
+			return "", err
 		}
-		if token, from = strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff")), path; token == "" {
+		if token, from = strings.TrimSpace(string(data)), path; token == "" {
 			return "", refuse.Errorf("%s: %s is empty", tokenFileVariable, path)
 		}
 	}

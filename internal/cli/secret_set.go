@@ -27,8 +27,9 @@ type secretSource struct {
 func (a *app) secretSet() *cobra.Command {
 	var from secretSource
 	cmd := a.reports(&cobra.Command{
-		Use:   "set NAME",
-		Short: "Store a secret, or replace its value",
+		Use:     "set NAME",
+		Aliases: []string{"add", "create"},
+		Short:   "Store a secret, or replace its value",
 		Long: "Store a secret, or replace its value. The value is read from standard input, or asked for on a terminal.\n" +
 			"A value of one line loses its line end. NAME VALUE and NAME=VALUE work too, but `ps` and your shell's history show them.",
 		Example: "  croft secret set HF_TOKEN\n  croft secret set DEPLOY_KEY --from-file id_ed25519\n  croft secret set --from-env WANDB_API_KEY",
@@ -46,6 +47,9 @@ func (a *app) secretSet() *cobra.Command {
 			}
 			if from.stated != nil {
 				a.notef("warning: `ps` and your shell's history show a value that is an argument; leave it out to be asked for it")
+			}
+			if value != strings.Trim(value, " \t") {
+				a.notef("warning: the value starts or ends with a space, which is kept")
 			}
 			stored, err := a.client.SetSecret(cmd.Context(), name, job.Text(value))
 			if err != nil {
@@ -116,7 +120,7 @@ func (s *secretSource) read(ctx context.Context, name string) (string, error) {
 	return readSecret(os.Stdin)
 }
 
-// readSecret drops the line end that echo and editors add to a token. A key of several lines needs its own.
+// readSecret drops what echo and editors add around a token's line. A key of several lines needs its line end.
 func readSecret(r io.Reader) (string, error) {
 	data, err := io.ReadAll(io.LimitReader(r, job.MaxString+1))
 	if err != nil {
@@ -125,10 +129,11 @@ func readSecret(r io.Reader) (string, error) {
 	if len(data) > job.MaxString {
 		return "", refuse.Errorf("the value is longer than the 128 KiB that a variable can hold")
 	}
-	if line, rest, ended := strings.Cut(string(data), "\n"); ended && rest == "" {
-		return strings.TrimSuffix(line, "\r"), nil
+	text := strings.TrimPrefix(string(data), "\ufeff")
+	if end := strings.IndexAny(text, "\r\n"); end >= 0 && strings.TrimSpace(text[end:]) == "" {
+		return text[:end], nil
 	}
-	return string(data), nil
+	return text, nil
 }
 
 // askSecret reads a line without echo, and gives the terminal its echo back if it is interrupted.

@@ -8,6 +8,9 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const largestPEM = 1 << 20
@@ -68,5 +71,9 @@ func readPEM(path string) ([]byte, error) {
 	} else if !info.Mode().IsRegular() || info.Size() > largestPEM {
 		return nil, fmt.Errorf("%s is not a plain file of at most 1 MiB", path)
 	}
-	return os.ReadFile(path)
+	data, err := os.ReadFile(path)
+	if err == nil {
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	}
+	return data, err
 }

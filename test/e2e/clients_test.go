@@ -162,6 +162,10 @@ func TestAClientRidesOutARestartUntilItsTokenIsRevoked(t *testing.T) {
 	token := strings.TrimPrefix(u.env[len(u.env)-1], "CROFT_TOKEN=")
 	u.write("../token", token+"\n")
 	u.withEnv("CROFT_TOKEN=", "CROFT_TOKEN_FILE=../token").ok("ls")
+	u.write("../token", "\xff\xfe"+strings.Join(strings.Split(token+"\r\n", ""), "\x00")+"\x00") // as PowerShell writes
+	u.write("../ca.pem", "\ufeff"+u.read("../ca.pem"))
+	u.withEnv("CROFT_TOKEN=", "CROFT_TOKEN_FILE=../token").ok("ls")
+	u.withEnv("CROFT_CA_FILE=..").exits(2, "name the file", "ls")
 	u.withEnv("CROFT_TOKEN=").exits(2, "needs a token", "ls")
 	u.withEnv("CROFT_CA_FILE=").exits(1, "not trusted", "ls")
 	u.withEnv("CROFT_CA_FILE=../token").exits(2, "no certificate", "ls")
