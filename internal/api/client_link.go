@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -111,6 +112,12 @@ func (l *link) problem(reply *http.Response) error {
 		return fmt.Errorf("the server answered %s; if croft was upgraded, run `croft shutdown` and try again", reply.Status)
 	case unread:
 		return fmt.Errorf("%s answered %s; check that the address, with its https:// or http://, is that of a croft server as new as this command", l.Name, reply.Status)
+	case status == http.StatusBadRequest && strings.Contains(problem.Error, "json: unknown field"):
+		mend := "have it upgraded"
+		if l.Name == "" {
+			mend = "`croft shutdown` replaces it without stopping tasks"
+		}
+		return refuse.Errorf("the server is an older croft, which cannot do this (%s); %s", problem.Error, mend)
 	case status == http.StatusGone || status == http.StatusUnprocessableEntity:
 		return attach.Failure(status, problem.Error)
 	case status == http.StatusPreconditionRequired:

@@ -53,6 +53,8 @@ func TestClientSaysWhatIsWrong(t *testing.T) {
 			http.Redirect(w, req, "/v1/status", http.StatusTemporaryRedirect)
 		case "/page/v1/status":
 			_, _ = io.WriteString(w, "<html>")
+		case "/old/v1/status":
+			writeJSON(w, http.StatusBadRequest, Problem{`reading the request: json: unknown field "secret"`})
 		default:
 			w.WriteHeader(http.StatusUnauthorized)
 		}
@@ -78,6 +80,7 @@ func TestClientSaysWhatIsWrong(t *testing.T) {
 		{Endpoint{Name: secure.URL, Token: "t", Roots: roots}, "revoked", 1},
 		{Endpoint{Name: plain.URL + "/moved", Token: "t"}, "follows no redirect", 1},
 		{Endpoint{Name: plain.URL + "/page"}, "not that of a croft server", 0},
+		{Endpoint{Name: plain.URL + "/old"}, "an older croft", 0},
 		{Endpoint{Name: gone.URL}, "does not answer", 0},
 	} {
 		_, err := clientAt(t, c.Endpoint).Status(t.Context(), false)

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/croft/croft/internal/backup"
+	"github.com/croft/croft/internal/core/refuse"
 	"github.com/croft/croft/internal/core/unit"
 )
 
@@ -26,6 +27,9 @@ With CROFT_HOME set to that folder, commands show what it holds and change nothi
 	}
 	withKey := cmd.Flags().Bool("with-secret-key", false, "include the secrets' key, so that whoever has the backup can read them")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if args[0] == "-" {
+			return refuse.Errorf("a backup does not go to standard output; name a new folder or archive")
+		}
 		// So that an interrupted one is tidied away.
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 		defer stop()

@@ -23,12 +23,22 @@ func completing(args []string) bool {
 	return len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd)
 }
 
-// complete teaches a command and those under it the names of jobs, queues and fleets.
+// refuseOtherShells keeps `croft completion` from printing its help, which would be taken for a script.
+func refuseOtherShells(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	if cmd, _, err := root.Find([]string{"completion"}); err == nil {
+		makeParent(cmd)
+	}
+}
+
+// complete teaches a command and those under it the names of jobs, queues, fleets and secrets.
 func (a *app) complete(cmd *cobra.Command) {
 	_, operands, _ := strings.Cut(cmd.Use, " ")
 	switch {
 	case cmd.Name() == "cancel" || cmd.Name() == "why":
 		cmd.ValidArgsFunction = offering(a.jobNames(job.Queued, job.Running))
+	case cmd.HasParent() && cmd.Parent().Name() == "secret":
+		cmd.ValidArgsFunction = offering(a.secretNames)
 	case cmd.Name() == "retry":
 		cmd.ValidArgsFunction = offering(a.jobNames(job.Failed, job.Cancelled))
 	case strings.HasPrefix(operands, "JOB") || cmd.Name() == "compare":
@@ -36,7 +46,7 @@ func (a *app) complete(cmd *cobra.Command) {
 	case strings.Contains(operands, "FLEET"):
 		cmd.ValidArgsFunction = offering(a.fleetNames)
 	}
-	for flag, names := range map[string]namer{"after": a.jobNames(), "like": a.jobNames(), "queue": a.queueNames, "fleet": a.fleetNames} {
+	for flag, names := range map[string]namer{"after": a.jobNames(), "like": a.jobNames(), "queue": a.queueNames, "fleet": a.fleetNames, "secret": a.secretNames} {
 		_ = cmd.RegisterFlagCompletionFunc(flag, offering(names)) // most commands lack the flag
 	}
 	for _, child := range cmd.Commands() {
@@ -97,6 +107,16 @@ func (a *app) fleetNames(ctx context.Context) (names []cobra.Completion, err err
 	for _, fleet := range f.Fleets {
 		if plainWord(fleet.Name) {
 			names = append(names, fleet.Name)
+		}
+	}
+	return names, err
+}
+
+func (a *app) secretNames(ctx context.Context) (names []cobra.Completion, err error) {
+	secrets, err := a.client.Secrets(ctx)
+	for _, s := range secrets {
+		if plainWord(s.Name) {
+			names = append(names, s.Name)
 		}
 	}
 	return names, err

@@ -46,12 +46,12 @@ func (a *app) ls() *cobra.Command {
 		if cmd.Flags().Changed("user") && (*user == "" || *mine) {
 			return refuse.Errorf("give either --user with an account's name, or --mine")
 		}
-		if a.client.ListOwner = *user; *mine {
-			me, err := a.client.Whoami(cmd.Context())
+		if *mine || *user != "" {
+			me, err := a.client.Whoami(cmd.Context()) // an older server, which would list every job, fails this
 			if err != nil {
 				return err
 			}
-			a.client.ListOwner = strconv.Itoa(int(me.Owner))
+			a.client.ListOwner = cmp.Or(*user, strconv.Itoa(int(me.Owner)))
 		}
 		if a.asJSON || *quiet {
 			*limit = cmp.Or(*limit, rowsForScripts)

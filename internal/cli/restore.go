@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"github.com/croft/croft/internal/backup"
+	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/refuse"
 	"github.com/croft/croft/internal/home"
 	"github.com/croft/croft/internal/server"
@@ -27,18 +29,9 @@ Tasks that were running on the server's own machine count as lost, and what is l
 	yes := cmd.Flags().BoolP("yes", "y", false, "confirm that the original will not run again")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
-		if !backup.Is(args[0]) {
-			return refuse.Errorf("%s is not a backup's folder; unpack an archive first, and one that has been restored needs nothing more", args[0])
-		}
-		label, err := backup.ReadLabel(args[0])
+		h, label, err := openBackup(args[0])
 		if err != nil {
 			return refuse.Wrap(err)
-		}
-		h, err := home.Open(args[0])
-		if err != nil {
-			return refuse.Wrap(err)
-		} else if h.Guest || int(label.Account) != os.Geteuid() {
-			return refuse.Errorf("its server ran as user %d, whose jobs it has; restore it as that user", label.Account)
 		}
 		if label.Home != h.Dir && server.Serves(ctx, label.Home) {
 			return refuse.Errorf("the original, %s, is still being served; stop that first, for good", label.Home)
@@ -56,8 +49,36 @@ Tasks that were running on the server's own machine count as lost, and what is l
 		if err := backup.Restore(ctx, h, label); err != nil {
 			return err
 		}
+		if a.asJSON {
+			return printJSON(a, struct {
+				Path string `json:"path"`
+				backup.Label
+			}{h.Dir, label})
+		}
 		a.notef("%s is now the farm's home, and its next server takes up the queue", h.Dir)
 		return nil
 	}
-	return cmd
+	return a.reports(cmd)
+}
+
+// openBackup opens a backup's folder, if it is this user's to restore.
+func openBackup(path string) (h home.Home, label backup.Label, err error) {
+	switch info, err := os.Stat(path); {
+	case err != nil:
+		return h, label, fmt.Errorf("%w; name a backup's folder", err)
+	case !info.IsDir():
+		return h, label, fmt.Errorf("%s is not a backup's folder; unpack an archive first, with `mkdir DIR && tar -xf %s -C DIR --strip-components 1`", path, job.Quote([]string{path}))
+	case !backup.Is(path):
+		return h, label, fmt.Errorf("%s is not a backup's folder; one that has been restored needs nothing more", path)
+	}
+	if path, err = filepath.Abs(path); err != nil {
+		return h, label, err
+	}
+	if label, err = backup.ReadLabel(path); err != nil {
+		return h, label, err
+	}
+	if h, err = home.Open(path); err == nil && (h.Guest || int(label.Account) != os.Geteuid()) {
+		err = fmt.Errorf("its server ran as user %d, whose jobs it has; restore it as that user", label.Account)
+	}
+	return h, label, err
 }

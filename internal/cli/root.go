@@ -31,6 +31,8 @@ func Main(args []string) int {
 	root := a.root()
 	if root.SetArgs(args); completing(args) {
 		a.complete(root)
+	} else if len(args) > 0 && args[0] == "completion" {
+		refuseOtherShells(root)
 	}
 	err := root.ExecuteContext(context.Background())
 	if flushErr := a.out.Flush(); err == nil && flushErr != nil {
@@ -54,6 +56,10 @@ func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "croft",
 		Short: "Run GPU jobs, and never lose one",
+		Long: `Run GPU jobs, and never lose one.
+
+State is kept in CROFT_HOME, where the server starts by itself. For a server on a network, set
+CROFT_SERVER=https://HOST:PORT and CROFT_TOKEN, and CROFT_CA_FILE if its certificate is self-signed.`,
 		Example: `  croft run --gpu 1 -- python train.py
   croft submit --gpu-mem 9GB --each lr=1e-4,3e-4 -- python train.py --lr {{lr}}
   croft status`,

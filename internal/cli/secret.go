@@ -8,6 +8,7 @@ import (
 
 	"github.com/croft/croft/internal/api"
 	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/refuse"
 )
 
 func (a *app) secret() *cobra.Command {
@@ -19,8 +20,15 @@ func (a *app) secret() *cobra.Command {
 		Example: "  croft secret set HF_TOKEN\n  croft run --secret HF_TOKEN -- python train.py",
 	}
 	makeParent(cmd)
-	cmd.AddCommand(a.secretSet(), a.secretLs(), a.secretRm())
+	cmd.AddCommand(a.secretSet(), a.secretLs(), a.secretRm(), secretGet())
 	return cmd
+}
+
+// secretGet keeps a guess from being told to try set, which would replace the value.
+func secretGet() *cobra.Command {
+	return &cobra.Command{Use: "get", Aliases: []string{"show"}, Hidden: true, RunE: func(*cobra.Command, []string) error {
+		return refuse.Errorf("no command shows a secret's value; a job gets it with --secret NAME")
+	}}
 }
 
 func (a *app) secretLs() *cobra.Command {

@@ -30,8 +30,11 @@ func addNetworkFlags(flags *pflag.FlagSet) *networkFlags {
 }
 
 // settle checks the flags, and frees their paths from the working folder, which the server leaves.
-func (f *networkFlags) settle() error {
+func (f *networkFlags) settle(flags *pflag.FlagSet) error {
 	const most = 1_000_000
+	if flags.Changed("listen") && f.Address == "" {
+		return refuse.Errorf("--listen is empty; write HOST:PORT, as in 127.0.0.1:7420 or :7420")
+	}
 	if min(f.Requests, f.FailedLogins) < 0 || max(f.Requests, f.FailedLogins) > most {
 		return refuse.Errorf("--rate-limit and --login-limit go from 1 to 1,000,000, and 0 is no limit")
 	}

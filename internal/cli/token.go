@@ -15,7 +15,11 @@ import (
 )
 
 func (a *app) token() *cobra.Command {
-	cmd := &cobra.Command{Use: "token", Short: "Make and revoke tokens, for use over a network"}
+	cmd := &cobra.Command{
+		Use:   "token",
+		Short: "Make and revoke tokens, for use over a network",
+		Long:  "Make and revoke tokens for a server that runs with --listen. A client sets CROFT_SERVER, and CROFT_TOKEN or CROFT_TOKEN_FILE.",
+	}
 	makeParent(cmd)
 	cmd.AddCommand(a.tokenCreate(), a.tokenLs(), a.tokenRevoke())
 	return cmd
@@ -23,11 +27,17 @@ func (a *app) token() *cobra.Command {
 
 func (a *app) tokenCreate() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "create",
-		Short: "Make a token, and print it this once",
+		Use:     "create",
+		Aliases: []string{"add", "new"},
+		Short:   "Make a token, and print it this once",
 		Example: `  croft token create --name laptop
   croft token create --role viewer --name prometheus --expires never`,
-		Args: needs(0, 0),
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return refuse.Errorf("%.64q needs a flag: --user for whose token it is, or --name for what to call it", args[0])
+			}
+			return nil
+		},
 	}
 	var ask api.TokenRequest
 	cmd.Flags().StringVar(&ask.User, "user", "", "the `ACCOUNT` on the server's machine that it stands for (default: yours)")
@@ -97,9 +107,10 @@ func (a *app) tokenLs() *cobra.Command {
 
 func (a *app) tokenRevoke() *cobra.Command {
 	return a.reports(&cobra.Command{
-		Use:   "revoke ID|NAME|TOKEN",
-		Short: "End a token at once, and those that were made with it",
-		Args:  needs(1, 1),
+		Use:     "revoke ID|NAME|TOKEN",
+		Aliases: []string{"rm", "delete"},
+		Short:   "End a token at once, and those that were made with it",
+		Args:    needs(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			name := args[0]
 			if strings.HasPrefix(name, token.Prefix) { // a secret has no place in a URL

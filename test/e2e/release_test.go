@@ -43,6 +43,10 @@ func TestCompletionOffersNamesThatAreSafeToType(t *testing.T) {
 	equal(u, "retry", offered("retry", "b"), "broken")
 	equal(u, "--fleet", offered("submit", "--fleet", ""), "here")
 	equal(u, "--queue", offered("run", "--queue", "d"), "default")
+	u.setSecret("HF_TOKEN", "value")
+	equal(u, "--secret", offered("run", "--secret", ""), "HF_TOKEN")
+	equal(u, "secret rm", offered("secret", "rm", ""), "HF_TOKEN")
+	equal(u, "the script for another shell", u.exits(2, "tcsh", "completion", "tcsh").out, "")
 	for _, shell := range []string{"bash", "zsh", "fish"} {
 		u.has(u.ok("completion", shell), "__complete")
 	}

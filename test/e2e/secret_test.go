@@ -123,6 +123,7 @@ func TestSecretRefusals(t *testing.T) {
 		"in two ways":             {"secret", "set", "A=" + secretMark, "--from-file", "nul"},
 		"NUL byte":                {"secret", "set", "A", "--from-file", "nul"},
 		"128 KiB":                 {"secret", "set", "A", "--from-file", "/dev/zero"},
+		"no command shows":        {"secret", "get", "HF_TOKEN"},
 		"is empty":                {"secret", "set", "A"},
 		"is not set":              {"secret", "set", "A", "--from-env", secretMark},
 		`no secret "A"`:           {"secret", "rm", "A"},
