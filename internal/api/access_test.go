@@ -1,7 +1,10 @@
 package api
 
 import (
+	"errors"
+	"log/slog"
 	"net/http"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,8 +16,11 @@ import (
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/lease"
 	"github.com/croft/croft/internal/core/ledger"
+	"github.com/croft/croft/internal/core/rent"
 	"github.com/croft/croft/internal/core/schedule"
 	"github.com/croft/croft/internal/core/team"
+	"github.com/croft/croft/internal/rental"
+	"github.com/croft/croft/internal/store"
 )
 
 // A route that departs from these has to be named here.
@@ -191,4 +197,32 @@ func TestASessionEndsWithItsAccount(t *testing.T) {
 	r.expect(http.StatusUnauthorized, "no account", func(req *http.Request) *http.Request {
 		return req.WithContext(Vouch(req.Context(), team.Caller{Owner: 1<<31 - 7, Name: "gone", Role: team.User}))
 	}, "GET /v1/status", "")
+}
+
+// hiring is a stand-in for a renter that has one machine.
+type hiring struct{ control.Renter }
+
+func (hiring) Spends() []rent.Spend { return nil }
+func (hiring) Report() rental.Report {
+	return rental.Report{Machines: []Rented{{Name: "m", Note: "cannot pull PRIVATE"}}}
+}
+
+func TestOnlyAdminsSeeWhatAProviderSaid(t *testing.T) {
+	r := newRig(t, Limits{})
+	db, err := store.Open(t.Context(), filepath.Join(t.TempDir(), "croft.db"), false)
+	r.must(err)
+	c, err := control.Inspect(db, map[string]backend.Backend{farm.Local: idle{}}, hiring{}, slog.New(slog.DiscardHandler))
+	r.must(err)
+	t.Cleanup(func() { r.must(errors.Join(c.Stop(), db.Close())) })
+	r.Controller = c
+	r.handler = r.guard(r.table())
+	for _, target := range []string{"GET /v1/status", "GET /v1/report"} {
+		r.expect(http.StatusOK, "PRIVATE", serverItself(), target, "")
+		if said := r.expect(http.StatusOK, `"name":"m"`, onSocket(r.bob), target, ""); strings.Contains(said, "PRIVATE") {
+			t.Errorf("%s: %s", target, said)
+		}
+	}
+	if said := publicReason(schedule.Reason{Kind: schedule.Stock, Message: "there is no image PRIVATE"}); strings.Contains(said, "PRIVATE") {
+		t.Error(said)
+	}
 }

@@ -32,7 +32,7 @@ func jobFor(caller team.Caller, v control.View) Job {
 // publicReason keeps the messages that are made of requests and counts. The others may quote the job, its set-up or its engine.
 func publicReason(w schedule.Reason) string {
 	switch w.Kind {
-	case schedule.Resources, schedule.Reserved, schedule.MaxParallel, schedule.Pool, schedule.Cap, schedule.Budget, schedule.Stock:
+	case schedule.Resources, schedule.Reserved, schedule.MaxParallel, schedule.Pool, schedule.Cap, schedule.Budget:
 		return cmp.Or(w.Public, w.Message)
 	case schedule.Dependency:
 		if len(w.HeldBy) > 0 {
@@ -45,6 +45,8 @@ func publicReason(w schedule.Reason) string {
 		return "pending in its fleet's own queue"
 	case schedule.Provider:
 		return "the provider refuses, or does not answer"
+	case schedule.Stock:
+		return "no machine that suits it can be rented now"
 	case schedule.Booting:
 		return "a rented machine is starting"
 	default:
@@ -67,9 +69,7 @@ func statusFor(caller team.Caller, self Server, s control.Status) Status {
 		return status
 	}
 	status.Server.Home = ""
-	for i := range status.Rented { // it may quote a provider, or a login's failure
-		status.Rented[i].Note = ""
-	}
+	status.Rented = rentedFor(caller, s.Rented)
 	for _, f := range status.Fleets {
 		for _, w := range f.Workers {
 			for _, card := range w.GPUs {
@@ -82,6 +82,17 @@ func statusFor(caller team.Caller, self Server, s control.Status) Status {
 		}
 	}
 	return status
+}
+
+// rentedFor gives machines' notes only to an admin, since they may quote a provider, or a login's failure.
+func rentedFor(caller team.Caller, machines []Rented) []Rented {
+	machines = append([]Rented{}, machines...)
+	for i := range machines {
+		if !caller.Role.AtLeast(team.Admin) {
+			machines[i].Note = ""
+		}
+	}
+	return machines
 }
 
 // farmFor gives an admin the farm as it can be applied again, and others what they need to submit jobs.

@@ -34,7 +34,7 @@ func (r routes) accounts(req *http.Request) (Accounts, error) {
 		return Accounts{}, err
 	}
 	made, err := r.Account(req.Context(), q)
-	return Accounts{made, append([]Rented{}, r.Rented().Machines...)}, err
+	return Accounts{made, rentedFor(callerOf(req), r.Rented().Machines)}, err
 }
 
 func reportQuery(values url.Values, now time.Time) (q report.Query, err error) {

@@ -259,7 +259,7 @@ func (l *Loop) observe(r *rent.Rental, m rent.Machine, began time.Time) {
 	// A provider need not say that a machine which has stopped was a bid.
 	case (m.Phase == rent.Interrupted || m.Phase == rent.Broken && r.Kind.Spot && r.Reached) && r.Closing == nil:
 		r.Close(job.Preempted, why)
-		l.shop.shun(r.Fleet.Name, r.Quote(), why, l.at.Add(shunSoldOut))
+		l.shop.shun(r, r.Quote(), why, l.at.Add(shunSoldOut))
 	case m.Phase == rent.Broken && !r.Reached:
 		l.fault(r, job.Lost, why)
 	case m.Phase != rent.Broken && m.Phase != rent.Ending:

@@ -132,7 +132,7 @@ func (l *Loop) sift(m rent.Market, quotes []rent.Quote, need rent.Need, b *bazaa
 		if !need.Accepts(m.Fleet, q.Offer) {
 			continue
 		}
-		if against := l.shop.against(m.Fleet.Name, q); against != "" {
+		if against := l.shop.against(m.Fleet.Name, q, need.Owner); against != "" {
 			why = against
 		} else {
 			m.Quotes = append(m.Quotes, q)
@@ -260,17 +260,17 @@ func (l *Loop) answered(o order, w *watch, err error) {
 	case trouble == "": // only a list can say whether there is a machine
 		l.log.Warn("an order had no clear answer, and will be looked up", "name", r.Name, "error", err)
 		w.note = "its order had no clear answer, so it is being looked up: " + err.Error()
-		l.shop.shun(r.Fleet.Name, o.quote, "the last order failed: "+err.Error(), l.at.Add(r.Settling+fresh))
+		l.shop.shun(r, o.quote, "the last order failed: "+err.Error(), l.at.Add(r.Settling+fresh))
 		l.setback(w.account, err)
 		return
 	case trouble == rent.NoStock:
-		l.shop.shun(r.Fleet.Name, o.quote, err.Error(), l.at.Add(shunSoldOut))
+		l.shop.shun(r, o.quote, err.Error(), l.at.Add(shunSoldOut))
 		if w.account.soldOut++; w.account.soldOut >= quickSoldOut {
 			l.setback(w.account, err)
 		}
 	case trouble == rent.Invalid:
 		l.shop.strike(r.Sponsors[0].Job, err.Error())
-		l.shop.shun(r.Fleet.Name, o.quote, err.Error(), l.at.Add(fresh))
+		l.shop.shun(r, o.quote, err.Error(), l.at.Add(fresh))
 	default:
 		l.setback(w.account, err)
 	}

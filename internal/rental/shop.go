@@ -13,6 +13,7 @@ import (
 
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/job"
+	"github.com/croft/croft/internal/core/ledger"
 	"github.com/croft/croft/internal/core/price"
 	"github.com/croft/croft/internal/core/refuse"
 	"github.com/croft/croft/internal/core/rent"
@@ -67,6 +68,8 @@ type offerKey struct {
 type shunning struct {
 	why   string
 	until time.Time
+	// tenant is whose machine or order it was, if anyone's. why may quote their job.
+	tenant *ledger.Owner
 }
 
 type strikes struct {
@@ -101,17 +104,20 @@ func keyOfOffer(fleet string, q rent.Quote) offerKey {
 	return offerKey{fleet, q.InstanceType, q.Tier, q.Region, q.Token, q.Count, q.Spot}
 }
 
-func (s *shop) shun(fleet string, q rent.Quote, why string, until time.Time) {
-	s.shunned[keyOfOffer(fleet, q)] = shunning{why, until}
+func (s *shop) shun(r *rent.Rental, q rent.Quote, why string, until time.Time) {
+	s.shunned[keyOfOffer(r.Fleet.Name, q)] = shunning{why, until, r.Tenant}
 }
 
-// against says why an offer is passed over, if it is.
-func (s *shop) against(fleet string, q rent.Quote) string {
-	if each, ok := s.shunned[keyOfOffer(fleet, q)]; ok {
-		return each.why
+// against tells an owner why an offer is passed over, if it is.
+func (s *shop) against(fleet string, q rent.Quote, owner ledger.Owner) string {
+	found, ok := s.shunned[keyOfOffer(fleet, q)]
+	if q.Token = ""; !ok {
+		found = s.shunned[keyOfOffer(fleet, q)]
 	}
-	q.Token = ""
-	return s.shunned[keyOfOffer(fleet, q)].why
+	if found.tenant != nil && *found.tenant != owner {
+		return "the offer that suits it has just failed a colleague"
+	}
+	return found.why
 }
 
 func (s *shop) strike(id job.ID, why string) { s.strikes[id] = strikes{s.strikes[id].count + 1, why} }

@@ -99,7 +99,7 @@ func (l *Loop) fault(r *rent.Rental, cause job.Cause, why string) {
 		return
 	}
 	r.Close(cause, why)
-	l.shop.shun(r.Fleet.Name, r.Quote(), why, l.at.Add(shunFaulty))
+	l.shop.shun(r, r.Quote(), why, l.at.Add(shunFaulty))
 	for _, s := range r.Sponsors {
 		if !r.Occupied {
 			l.shop.strike(s.Job, why)
