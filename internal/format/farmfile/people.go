@@ -58,6 +58,11 @@ func capFields(doc *yamldoc.Doc, pair yamldoc.Pair, what string, more ...string)
 		doc.Errorf(pair.Line, "%s must be a map, not %s; write one such as {gpus: 2, budget: {usd: 50, per: month}}", what, pair.Value.Kind)
 		return nil
 	}
+	for _, field := range pair.Value.Pairs { // which would count as absent, and so perhaps as no cap
+		if key := yamldoc.Match(field.Key, []string{"gpus", "budget"}); key != "" && field.Value.Kind == yamldoc.Null {
+			doc.Errorf(field.Line, "%s in %s has no value; give it a cap, or write unlimited", key, what)
+		}
+	}
 	instead := map[string]string{"cards": "gpus", "maxgpus": "gpus", "usd": "budget", "spend": "budget"}
 	if len(more) > 0 {
 		instead["people"], instead["users"], instead["except"] = more[0], more[0], more[0]

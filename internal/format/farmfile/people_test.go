@@ -45,6 +45,8 @@ func TestRefusalsOfFairShareAndCaps(t *testing.T) {
 		"per_person: 2":                               "must be a map",
 		"per_person: {gpu: 2}":                        `did you mean "gpus"`,
 		"per_person: {gpus: 0.5}":                     "a whole number",
+		"per_person: {gpus: }":                        "gpus in per_person has no value",
+		"per_person: {overrides: {ann: {Budget: ~}}}": `budget in the override for "ann" has no value`,
 		"per_person: {gpus: -1}":                      "a whole number",
 		"per_person: {budget: 50}":                    "budget must be a map",
 		"per_person: {overrides: [ann]}":              "must be a map",
