@@ -221,7 +221,11 @@ func (s *state) warnings(f *fleet, status FleetStatus) []string {
 				if len(status.Workers) > 1 {
 					where = w.Name + ": "
 				}
-				warnings = append(warnings, fmt.Sprintf("%sGPU %d %s", where, card.Index, use.Unavailable))
+				label := fmt.Sprint("GPU ", card.Index)
+				if card.Fault != "" && card.BusID != "" { // by which it is found in the machine
+					label += " (" + card.BusID + ")"
+				}
+				warnings = append(warnings, where+label+" "+use.Unavailable)
 			}
 		}
 	}

@@ -66,7 +66,7 @@ func TestNVIDIAXMLCaptures(t *testing.T) {
 				}
 			}
 			if name == "qx-gb200-lost.xml" {
-				wantWarnings(t, r, "GPU 0 (0000:0a:00.0) could not replace", "GPU 1 (0000:0b:00.0) is out of use")
+				wantWarnings(t, r, "GPU 0 (0000:0a:00.0) could not replace")
 			} else {
 				wantWarnings(t, r)
 			}

@@ -167,10 +167,8 @@ func describeNVIDIA(cards []nvidiaCard, mig migState) report {
 			r.torn = !mig.describe(card, &status) || r.torn
 		}
 		r.cards = append(r.cards, status)
-		label := fmt.Sprintf("GPU %d (%s)", status.Index, cmp.Or(status.BusID, status.Model))
-		if status.Fault != "" {
-			r.warnings = append(r.warnings, label+" is out of use: "+status.Fault)
-		} else if card.RemapFailed.is("yes") {
+		if status.Fault == "" && card.RemapFailed.is("yes") {
+			label := fmt.Sprintf("GPU %d (%s)", status.Index, cmp.Or(status.BusID, status.Model))
 			r.warnings = append(r.warnings, label+" could not replace some faulty memory; it stays in use, but ask its supplier to test it")
 		}
 	}

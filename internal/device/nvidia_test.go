@@ -45,7 +45,7 @@ func TestLostCardAmongGoodOnes(t *testing.T) {
 				r := probeWith(t, nvidiaSMI, 15, replies)
 				wantCards(t, r, plainCard, lostCard, plainCard)
 				wantSelectors(t, r, "GPU-10", "1", "GPU-12")
-				wantWarnings(t, r, "GPU 1 (0000:0b:00.0) is out of use: the driver has lost it")
+				wantWarnings(t, r)
 				wantFailed(t, r)
 			})
 		}

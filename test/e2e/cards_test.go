@@ -83,7 +83,9 @@ func TestLostAndLeakingCardsAreNotUsed(t *testing.T) {
 	lost.Fault, leaking.Used = "lost", new(20*unit.GiB)
 	u, _ := withCards(t, lost, leaking, card("c"))
 	equal(u, "card", u.givenCard("--gpu", "1"), uuid("c"))
-	u.has(u.ok("status"), "warning: fleet here: GPU 0 has failed", "20 GiB held by no process")
+	status := u.ok("status")
+	u.has(status, ") has failed: the driver has lost it", "20 GiB held by no process")
+	equal(u, "warnings of the lost card", strings.Count(status, "warning: fleet here: GPU 0 ("), 1)
 }
 
 func TestTaskThatOutgrowsItsShareIsStopped(t *testing.T) {
