@@ -14,6 +14,7 @@ import (
 	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/refuse"
+	"github.com/croft/croft/internal/core/unit"
 )
 
 const (
@@ -34,6 +35,8 @@ type admission struct {
 	// fromQueue counts the environments of each step that are its queue's.
 	fromQueue int
 	leftOut   map[string]string
+	// size is what it adds to its owner's backlog.
+	size unit.Bytes
 }
 
 // candidate is a fleet as it can be used outside the loop.
@@ -60,6 +63,7 @@ func (c *Controller) prepare(ctx context.Context, spec *job.Spec, canTravel bool
 	admitted, refusals := admission{fromQueue: len(queue.Environments)}, askAll(ctx, fleets, &judged)
 	travels := false
 	owner, _ := backend.OwnerOf(ctx) // without one, backends refuse
+	admitted.size = sizeOf(owner, *spec)
 	for i, f := range fleets {
 		if why := f.unrentableBy(owner, queue); why != "" {
 			refusals[i] = refuse.Errorf("%s", why)

@@ -68,6 +68,9 @@ func (s *state) retry(id job.ID, revised revision) (int, error) {
 	if err := j.CheckRetry(); err != nil {
 		return 0, err
 	}
+	if err := s.backlogs.check(j, revised.size); err != nil {
+		return 0, err
+	}
 	routed := j.Spec
 	if spec != nil {
 		routed = spec
@@ -91,7 +94,7 @@ func (s *state) retry(id job.ID, revised revision) (int, error) {
 		j.Books.FromQueue = revised.fromQueue
 		s.changes.Respecified = append(s.changes.Respecified, j)
 	}
-	s.admit(j)
+	s.admit(j, revised.size)
 	s.touch(j)
 	return tasks, nil
 }

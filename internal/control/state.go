@@ -14,6 +14,7 @@ import (
 	"github.com/croft/croft/internal/core/place"
 	"github.com/croft/croft/internal/core/rent"
 	"github.com/croft/croft/internal/core/schedule"
+	"github.com/croft/croft/internal/core/unit"
 	"github.com/croft/croft/internal/store"
 )
 
@@ -32,6 +33,8 @@ type state struct {
 	// jobs are the unfinished ones, and held their allocations, oldest first.
 	jobs map[job.ID]*ledger.Job
 	held []*held
+	// backlogs have the size of each job.
+	backlogs backlogs
 	// queue, dependents and deadlines index the jobs, so that no cycle goes through them all.
 	queue      schedule.Queue
 	dependents map[job.ID][]job.ID
@@ -97,7 +100,7 @@ func (c *Controller) load(ctx context.Context) (*state, error) {
 		return nil, err
 	}
 	s := &state{
-		Controller: c, now: time.Now(), replan: true,
+		Controller: c, now: time.Now(), replan: true, backlogs: backlogs{},
 		jobs: map[job.ID]*ledger.Job{}, changed: map[job.ID]*ledger.Job{}, promised: map[schedule.Rank]int{},
 		dependents: map[job.ID][]job.ID{}, deadlines: newTimetable(), reviews: newTimetable(), drained: stored.Drained,
 		lastJob: stored.LastJob, lastAllocation: stored.LastAllocation, unreleased: stored.Unreleased, recent: stored.Recent.ByAccount(),
@@ -113,7 +116,7 @@ func (c *Controller) load(ctx context.Context) (*state, error) {
 		return nil, err
 	}
 	for _, j := range stored.Jobs {
-		s.admit(j)
+		s.admit(j, sizeOf(j.Owner, *j.Spec))
 		s.index(j)
 		for _, a := range j.Allocations {
 			s.held = append(s.held, &held{Allocation: a, job: j, savedSeq: a.Seq, savedCursor: a.Cursor})
@@ -131,8 +134,9 @@ func (s *state) end() {
 }
 
 // admit makes a job one of the unfinished.
-func (s *state) admit(j *ledger.Job) {
+func (s *state) admit(j *ledger.Job, size unit.Bytes) {
 	s.jobs[j.ID] = j
+	s.backlogs.put(j, size)
 	for _, upstream := range j.Books.WaitingOn {
 		s.dependents[upstream] = append(s.dependents[upstream], j.ID)
 	}
@@ -162,6 +166,7 @@ func (s *state) settle() {
 		}
 		delete(s.dependents, j.ID)
 		delete(s.jobs, j.ID)
+		s.backlogs.remove(j)
 	}
 	s.unsettled = nil
 }

@@ -91,13 +91,16 @@ func (s *state) submit(sub Submission, admitted admission) (ledger.Summary, erro
 	if err != nil {
 		return ledger.Summary{}, err
 	}
+	if err := s.backlogs.check(j, admitted.size); err != nil {
+		return ledger.Summary{}, err
+	}
 	if sub.DryRun {
 		j.Settle(s.now)
 		j.ID = 0
 		return j.Summary, nil
 	}
 	s.lastJob++
-	s.admit(j)
+	s.admit(j, admitted.size)
 	s.touch(j)
 	s.changes.Submissions = append(s.changes.Submissions, store.Submission{Job: j, Token: sub.Token, Context: sub.Spec.Context, Webhook: sub.webhook})
 	return j.Summary, nil
