@@ -213,7 +213,7 @@ func (s *state) reroute(j *ledger.Job, altered []string) {
 	changed := j.Queue != route.Name || len(j.Books.LeftOut) < refusals
 	j.Queue = route.Name
 	for _, a := range j.Allocations {
-		if !slices.Contains(route.Fleets, a.Fleet) || a.Step != ledger.WholeJob && s.fleet(a.Fleet).outgrown(j, a) {
+		if j.QueueOf(a) != j.Queue || !slices.Contains(route.Fleets, a.Fleet) || a.Step != ledger.WholeJob && s.fleet(a.Fleet).outgrown(j, a) {
 			a.Retire()
 			changed = true
 		}

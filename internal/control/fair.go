@@ -44,7 +44,7 @@ func (s *state) weigh(holder *schedule.Holder, h *held) {
 		step := &h.job.Spec.Steps[h.Step]
 		holder.Dear = h.Distance == ledger.Engine || len(step.Environments) > 0
 	}
-	holder.Person, holder.GPUs, holder.Weight = s.personOf(h.job), cards, schedule.Weight(cards, cpus)
+	holder.Person, holder.GPUs, holder.Weight = personIn(s.farm.Queue(h.job.QueueOf(h.Allocation)), h.Owner), cards, schedule.Weight(cards, cpus)
 }
 
 // widest is the most cards that any of a job's tasks needs.

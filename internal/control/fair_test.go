@@ -102,6 +102,34 @@ func TestAnEnginesCardsAreCountedOnceTheyAreHadAndCapped(t *testing.T) {
 	}
 }
 
+func TestWhatRunsStaysInItsQueueWhenARetryMovesItsJob(t *testing.T) {
+	c := slots(8, 8)
+	c.holding = true
+	r := newTiered(t, 0, tier{"capped", c}, tier{"open", slots(1, 0)})
+	config, err := r.Farm(t.Context())
+	r.must(err)
+	config.Queues = []farm.Queue{
+		{Name: "default", Fleets: []string{"capped"}, PerPerson: farm.PerPerson{Caps: farm.Caps{GPUs: new(2)}}},
+		{Name: "open", Fleets: []string{"open"}},
+	}
+	_, err = r.Apply(t.Context(), config)
+	r.must(err)
+	id := r.queueAs(sweeper, withCards(portable(100), 2))
+	r.await(id, job.Counts{Running: 1, Queued: 99}, "")
+	r.must(r.do(t.Context(), func(s *state) error {
+		s.jobs[id].Fail(job.Exit, "")
+		s.touch(s.jobs[id])
+		return nil
+	}))
+	_, err = r.Retry(t.Context(), id, job.Change{Queue: new("open")})
+	r.must(err)
+	r.restart()
+	if queues := r.accounts(report.Query{}).Queues; len(queues) != 1 || queues[0].Queue != "default" {
+		t.Errorf("the use is in %+v", queues)
+	}
+	r.await(r.queueAs(sweeper, withCards(portable(1), 1)), job.Counts{Queued: 1}, "holds 2 GPUs of a cap of 2 GPUs in queue default")
+}
+
 func TestTheTasksOfAWholeJobAreCountedEachOnce(t *testing.T) {
 	r := newRig(t, &engine{wholeJobs: true, failing: -1})
 	id := r.queueAs(sweeper, withCards(portable(3), 2))

@@ -20,6 +20,8 @@ type Allocation struct {
 	Job   job.ID `json:"job"`
 	Owner Owner  `json:"owner"`
 	Lane
+	// Queue is its job's as it was at opening: see QueueOf.
+	Queue   string `json:"queue,omitempty"`
 	Fleet   string `json:"fleet"`
 	Backend string `json:"backend"`
 	// Key names it uniquely to the outside world. Handle is the rest of what its backend needs after a restart.
@@ -185,7 +187,7 @@ func (a *Allocation) ReviewAt() time.Time {
 // Open adds an allocation to the job and gives it a first lease of its lane, or all
 // tasks if it is for the whole job. With once it is lent no more.
 func (j *Job) Open(a *Allocation, once bool, now time.Time) {
-	a.Job, a.Owner, a.Opened = j.ID, j.Owner, now
+	a.Job, a.Owner, a.Queue, a.Opened = j.ID, j.Owner, j.Queue, now
 	j.Allocations = append(j.Allocations, a)
 	j.Fleet = a.Fleet
 	if a.Step == WholeJob {

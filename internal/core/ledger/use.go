@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/croft/croft/internal/core/job"
@@ -68,6 +69,9 @@ func (m *Meter) Add(attempt *Attempt) {
 // Seen reports whether it is known to have started, and was not only taken for lost.
 func (a *Attempt) Seen() bool { return a.LogFrom != LogEnd }
 
+// QueueOf returns the queue that an allocation counts in, which its job may have left. An older croft did not record it.
+func (j *Job) QueueOf(a *Allocation) string { return cmp.Or(a.Queue, j.Queue) }
+
 // Holds returns what an allocation has, or has asked its engine for. An engine's cards count whole.
 // One for a whole job has what its running tasks ask for.
 func (j *Job) Holds(a *Allocation) (cards float64, cpus unit.CPUs) {
@@ -126,7 +130,7 @@ func (j *Job) UseOf(a *Allocation, attempt *Attempt, now time.Time) Use {
 
 func (j *Job) use(a *Allocation, from, to time.Time) Use {
 	// Other machines' clocks are not ours.
-	return Use{UseID: UseID{Allocation: a.ID}, Job: j.ID, Owner: j.Owner, Name: j.Name, Queue: j.Queue, Fleet: a.Fleet, From: latest(a.Opened, from), To: to}
+	return Use{UseID: UseID{Allocation: a.ID}, Job: j.ID, Owner: j.Owner, Name: j.Name, Queue: j.QueueOf(a), Fleet: a.Fleet, From: latest(a.Opened, from), To: to}
 }
 
 // bounded keeps a use possible, whatever its journal said.
