@@ -194,8 +194,8 @@ func (s *scorer) placement(v *view, a *ask) (Placement, bool) {
 	switch {
 	case a.cards == 0:
 	case g.opening != nil:
-		slice := g.opening.slice
-		p.Cards = []Hold{{Card: n.Cards[g.card].Card, Share: slice.Memory, Slice: &slice, Remove: v.cards[g.card].layout.removals(*g.opening)}}
+		card, slice := &n.Cards[g.card], g.opening.slice
+		p.Cards = []Hold{{Card: card.Card, Share: slice.Memory, Slice: &slice, Alike: card.alike(slice), Remove: v.cards[g.card].layout.removals(*g.opening)}}
 	case g.whole == nil:
 		p.Cards = []Hold{{Card: n.Cards[g.card].Card, Share: a.terms[v.cards[g.card].kind].share}}
 	default:

@@ -95,6 +95,8 @@ type Hold struct {
 	Share unit.Bytes `json:"share_bytes,omitempty"`
 	// Slice has no UUID if it has yet to be made.
 	Slice *gpu.Slice `json:"slice,omitempty"`
+	// Alike is how many slices of that profile fill the card, if several do.
+	Alike int `json:"alike,omitempty"`
 	// Remove lists the idle slices that must go first. Other holds may list the same ones.
 	Remove []gpu.Slice `json:"remove,omitempty"`
 }
