@@ -26,8 +26,9 @@ var errMissed = errors.New("the target was missed")
 func main() {
 	clients := flag.Int("clients", 50, "clients at once")
 	length := flag.Duration("for", time.Minute, "how long they go on")
+	rate := flag.String("rate-limit", "", "the server's --rate-limit, which all the clients share as one account; 0 is none")
 	flag.Parse()
-	if err := run(*clients, *length); errors.Is(err, errMissed) {
+	if err := run(*clients, *length, *rate); errors.Is(err, errMissed) {
 		os.Exit(1)
 	} else if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -35,8 +36,8 @@ func main() {
 	}
 }
 
-func run(clients int, length time.Duration) (err error) {
-	s, err := startServer()
+func run(clients int, length time.Duration, rate string) (err error) {
+	s, err := startServer(rate)
 	if err != nil {
 		return err
 	}

@@ -22,24 +22,25 @@ const (
 	stallTime = 30 * time.Second
 )
 
-// server is a croft that listens on loopback, with its default limits.
+// server is a croft that listens on loopback.
 type server struct {
 	dir, croft, url string
 	process         *exec.Cmd
 }
 
-func startServer() (s *server, err error) {
+// startServer leaves the rate limit at its default if rate is empty.
+func startServer(rate string) (s *server, err error) {
 	s = &server{}
 	if s.dir, err = os.MkdirTemp("", "croft-bench"); err != nil {
 		return nil, err
 	}
-	if err := s.start(); err != nil {
+	if err := s.start(rate); err != nil {
 		return nil, errors.Join(err, s.stop())
 	}
 	return s, nil
 }
 
-func (s *server) start() (err error) {
+func (s *server) start(rate string) (err error) {
 	if s.croft, err = timing.Build(s.dir); err != nil {
 		return err
 	}
@@ -52,6 +53,9 @@ func (s *server) start() (err error) {
 		return err
 	}
 	s.url, s.process = "http://"+address, s.command("serve", "--listen", address)
+	if rate != "" {
+		s.process.Args = append(s.process.Args, "--rate-limit", rate)
+	}
 	if err := s.process.Start(); err != nil {
 		return err
 	}

@@ -23,6 +23,8 @@ type Saved struct {
 	Files    int      `json:"files"`
 	Bytes    int64    `json:"bytes"`
 	Warnings []string `json:"warnings"`
+	// Partial says that some account's files are missing. The first warnings name them.
+	Partial bool `json:"partial"`
 }
 
 // target is a backup under a hidden name beside its own.
@@ -73,7 +75,7 @@ func Save(path string, open func() (io.ReadCloser, error)) (s Saved, err error) 
 	if err != nil {
 		return s, fmt.Errorf("no backup was written: %w", err)
 	}
-	s.Warnings = append(append([]string{}, in.Warnings...), s.Warnings...)
+	s.Warnings, s.Partial = append(append([]string{}, in.Warnings...), s.Warnings...), in.Partial
 	return s, nil
 }
 

@@ -27,6 +27,8 @@ const (
 type ending struct {
 	Warnings []string `json:"warnings"`
 	Error    string   `json:"error,omitempty"`
+	// Partial says that some account's files are missing.
+	Partial bool `json:"partial,omitempty"`
 }
 
 // writer writes a stream.

@@ -106,7 +106,7 @@ func (s *Source) write(ctx context.Context, p *packer, l Label, database string)
 			err = cmp.Or(ctx.Err(), p.Flush())
 		}
 	}
-	p.Warnings = append(gaps, p.Warnings...)
+	p.Warnings, p.Partial = append(gaps, p.Warnings...), len(gaps) > 0
 	return err
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -45,11 +46,15 @@ With CROFT_HOME set to that folder, commands show what it holds and change nothi
 			saved.Warnings = append(saved.Warnings, fmt.Sprintf("the farm keeps attachments in %s, which is not copied", f.Attachments))
 		}
 		if a.warn(saved.Warnings); a.asJSON {
-			return printJSON(a, saved)
+			err = printJSON(a, saved)
+		} else {
+			a.printf("%s\n", printable(saved.Path))
+			a.notef("copied %s on %s: %s, %s", saved.Home, saved.Host, unit.Count(saved.Files, "file"), unit.Bytes(saved.Bytes))
 		}
-		a.printf("%s\n", printable(saved.Path))
-		a.notef("copied %s on %s: %s, %s", saved.Home, saved.Host, unit.Count(saved.Files, "file"), unit.Bytes(saved.Bytes))
-		return nil
+		if err == nil && saved.Partial {
+			return errors.New("the backup was written, but lacks the files named above")
+		}
+		return err
 	}
 	return a.reports(cmd)
 }

@@ -118,7 +118,7 @@ func TestOneDamagedFolderDoesNotStopABackup(t *testing.T) {
 	l.bob.ok("run", "--", "true")
 	l.bob.does("ln -s /sys/devices/virtual/net/lo " + l.bob.own()) // it has files that fail to be read
 	copied := l.root.at(filepath.Join(l.base, "copy"))
-	l.root.exits(0, "the files of "+l.bob.as.Name+" are not all there", "backup", copied.home)
+	l.root.exits(1, "the files of "+l.bob.as.Name+" are not all there", "backup", copied.home)
 	equal(l.root, "her log", copied.ok("logs", "1"), "hers\n")
 	copied.ok("shutdown")
 }

@@ -20,6 +20,11 @@ func TestHomesOfEveryFormatOpenWhole(t *testing.T) {
 			u := bareUser(t)
 			u.must(os.CopyFS(u.home, os.DirFS(home)))
 			u.changeDatabase(u.read(filepath.Join(u.home, "croft.sql")))
+			// From the fifth format on, the sweep's value is a secret of root's, under a key that was made for this test.
+			hasTeam := os.Chmod(filepath.Join(u.home, "secret.key"), 0o600) == nil
+			if hasTeam && os.Geteuid() != 0 {
+				t.Skip("only root can open its secret")
+			}
 
 			equal(u, "logs", u.ok("logs", "sweep"), "1e-4 1 ********\n1e-4 2 ********\n3e-4 1 ********\n3e-4 2 ********\n")
 			equal(u, "counts", u.failsWith("sweep", job.Exit).Tasks, job.Counts{Total: 4, Succeeded: 3, Failed: 1})
@@ -30,6 +35,10 @@ func TestHomesOfEveryFormatOpenWhole(t *testing.T) {
 			u.ok("wait", "sweep")
 			equal(u, "retried", u.ok("logs", "sweep", "--attempt", "2"), "3e-4 1 ********\n")
 			equal(u, "next id", u.submit("true"), "4")
+			u.has(u.ok("report", "--since", "2000-01-01", "--by", "job", "--csv"), "sweep", "unread")
+			if hasTeam {
+				u.has(u.ok("token", "ls"), "laptop")
+			}
 			if queues := u.status().Queues; len(queues) > 1 { // from the fourth format on, it has rented a machine
 				equal(u, "spent", queues[1].Spending.Spent, 1697)
 			}
