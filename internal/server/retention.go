@@ -103,9 +103,6 @@ func (f *freer) free(ctx context.Context, db *store.Store, retention unit.Durati
 	}
 	held := map[ledger.Owner][]workspace.Held{}
 	for _, j := range jobs {
-		if !f.deputies.IsOwn(j.Owner) && os.Geteuid() != 0 { // the home has changed hands
-			j.Owner = ledger.Owner(os.Geteuid())
-		}
 		held[j.Owner] = append(held[j.Owner], workspace.Held{Attachments: &job.Attachments{Key: j.Attached}, Ended: j.Ended})
 	}
 	for _, owner := range owners {

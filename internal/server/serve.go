@@ -90,6 +90,11 @@ func Serve(ctx context.Context, h home.Home, opts Options) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, closeHome(h, db)) }()
+	if os.Geteuid() != 0 {
+		if err := db.Inherit(ctx); err != nil {
+			return err
+		}
+	}
 
 	site := proctree.Detect(mode)
 	backends, closeBackends := openBackends(h, site)

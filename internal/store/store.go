@@ -104,7 +104,10 @@ func migrate(ctx context.Context, db *sql.DB) error {
 		return err
 	case have > known:
 		return fmt.Errorf("it was written by a newer croft (format %d, and this one knows up to %d); upgrade croft", have, known)
-	case have < known:
+	case have > 0 && have < teamFormat: // whatever id its jobs have, they were run as the home's owner
+		err = inherit(ctx, db, inherited)
+	}
+	if err == nil && have < known {
 		_, err = provider.Up(ctx)
 	}
 	return err

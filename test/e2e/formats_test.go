@@ -22,8 +22,11 @@ func TestHomesOfEveryFormatOpenWhole(t *testing.T) {
 			u.changeDatabase(u.read(filepath.Join(u.home, "croft.sql")))
 			// From the fifth format on, the sweep's value is a secret of root's, under a key that was made for this test.
 			hasTeam := os.Chmod(filepath.Join(u.home, "secret.key"), 0o600) == nil
-			if hasTeam && os.Geteuid() != 0 {
-				t.Skip("only root can open its secret")
+			if !hasTeam { // it may have been written under any user id
+				u.changeDatabase(`UPDATE jobs SET owner = 4242, summary = json_set(summary, '$.owner', 4242);
+					UPDATE allocations SET owner = 4242, record = json_set(record, '$.owner', 4242)`)
+			} else if os.Geteuid() != 0 {
+				u.ok("secret", "set", "TOKEN", "another-value")
 			}
 
 			equal(u, "logs", u.ok("logs", "sweep"), "1e-4 1 ********\n1e-4 2 ********\n3e-4 1 ********\n3e-4 2 ********\n")
@@ -36,7 +39,7 @@ func TestHomesOfEveryFormatOpenWhole(t *testing.T) {
 			equal(u, "retried", u.ok("logs", "sweep", "--attempt", "2"), "3e-4 1 ********\n")
 			equal(u, "next id", u.submit("true"), "4")
 			u.has(u.ok("report", "--since", "2000-01-01", "--by", "job", "--csv"), "sweep", "unread")
-			if hasTeam {
+			if hasTeam && os.Geteuid() == 0 {
 				u.has(u.ok("token", "ls"), "laptop")
 			}
 			if queues := u.status().Queues; len(queues) > 1 { // from the fourth format on, it has rented a machine
