@@ -108,3 +108,14 @@ func TestOneAccountCannotHoldEveryConnection(t *testing.T) {
 	}
 	l.bob.eventually("he is let in again", func() bool { return l.bob.croft("ls").status == 0 })
 }
+
+func TestOneDamagedFolderDoesNotStopABackup(t *testing.T) {
+	l := newLab(t, "")
+	l.alice.ok("run", "--", "echo", "hers")
+	l.bob.ok("run", "--", "true")
+	l.bob.does("ln -s /sys/devices/virtual/net/lo " + l.bob.own()) // it has files that fail to be read
+	copied := l.root.at(filepath.Join(l.base, "copy"))
+	l.root.exits(1, "the files of "+l.bob.as.Name+" are not all there", "backup", copied.home)
+	equal(l.root, "her log", copied.ok("logs", "1"), "hers\n")
+	copied.ok("shutdown")
+}
