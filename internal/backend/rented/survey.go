@@ -50,7 +50,7 @@ func (b *Backend) surveyMachine(ctx context.Context, fleet farm.Fleet, w rent.Wo
 		err = fmt.Errorf("%s is slow to answer, and croft keeps trying", w.Name)
 	case err == nil && len(survey.Workers) != 1:
 		err = fmt.Errorf("%s describes %d machines", w.Name, len(survey.Workers))
-	case err == nil && hasGuest(w) && !(survey.Workers[0].Plausible() && backend.Plain(survey.Workers[0].Unreachable)):
+	case err == nil && hasGuest(w) && (!survey.Workers[0].Plausible() || !backend.Plain(survey.Workers[0].Unreachable)):
 		err = fmt.Errorf("%s describes a machine that cannot exist", w.Name)
 	}
 	if err != nil {
