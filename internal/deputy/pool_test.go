@@ -127,7 +127,7 @@ func TestErrandsRunAsTheirOwner(t *testing.T) {
 
 	strict := whoCall
 	strict.Always = false
-	if _, err := strict.Ask(ctx, p, other, none{}); !refuse.Is(err) || !strings.Contains(err.Error(), "no longer exists") {
+	if _, err := strict.Ask(ctx, p, other, none{}); !refuse.Is(err) || !strings.Contains(err.Error(), "has no account") {
 		t.Errorf("a deleted account got %v", err)
 	}
 	if _, err := fillCall.Ask(ctx, p, other, largestReply); err == nil || !strings.Contains(err.Error(), "too large") {
