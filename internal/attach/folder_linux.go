@@ -6,8 +6,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func syncFileSystem(fd descriptor) error { return unix.Syncfs(int(fd)) }
-
 // createWhole writes a file that has no name until it is complete. It fails if the name is taken, or
 // if the file system cannot do this.
 func createWhole(top descriptor, name string, data []byte) error {

@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/croft/croft/internal/durable"
 )
 
 // fewFiles is the most that are flushed one by one. Flushing the whole file system is far quicker
@@ -137,7 +139,7 @@ func (s *folderSession) commit(_ context.Context, records map[string][]byte) err
 	if singly {
 		return nil
 	}
-	return os.NewSyscallError("syncfs", syncFileSystem(s.top))
+	return durable.FileSystem(int(s.top))
 }
 
 func (s *folderSession) flush() error {
@@ -145,7 +147,7 @@ func (s *folderSession) flush() error {
 	defer s.mutex.Unlock()
 	var err error
 	if len(s.unflushed) > fewFiles {
-		err = os.NewSyscallError("syncfs", syncFileSystem(s.top))
+		err = durable.FileSystem(int(s.top))
 	} else if len(s.unflushed) > 0 {
 		for name := range s.unflushed {
 			err = errors.Join(err, syncPath(s.path(name)))

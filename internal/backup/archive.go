@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/croft/croft/internal/durable"
 )
 
 // archiveKindOf gives the ending of an archive's name.
@@ -83,7 +85,7 @@ func (a *archive) finish(path string) ([]string, error) {
 	if err := errors.Join(claim.Close(), os.Rename(a.file.Name(), path)); err != nil {
 		return nil, errors.Join(err, os.Remove(path))
 	}
-	syncFolder(filepath.Dir(path))
+	_ = durable.Folder(filepath.Dir(path)) // some file systems cannot
 	return nil, nil
 }
 

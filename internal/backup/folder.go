@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/croft/croft/internal/durable"
 	"github.com/croft/croft/internal/runner/spool"
 )
 
@@ -85,14 +86,15 @@ func (f *folder) finish(path string) (warnings []string, err error) {
 			return nil, err
 		}
 	}
-	if err := syncFileSystem(f.root.Name()); err != nil {
+	if err := f.flush(); err != nil {
 		return nil, err
 	}
 	// This replaces an empty folder, and nothing else.
 	if err := syscall.Rename(f.root.Name(), path); err != nil {
 		return nil, &fs.PathError{Op: "create", Path: path, Err: err}
 	}
-	if syncFolder(filepath.Dir(path)); f.disowned {
+	_ = durable.Folder(filepath.Dir(path)) // some file systems cannot
+	if f.disowned {
 		warnings = []string{"other accounts' files are yours in this folder, so it cannot be restored for them; for that, run this as root or name a .tar.zst"}
 	}
 	return warnings, nil
@@ -100,4 +102,12 @@ func (f *folder) finish(path string) (warnings []string, err error) {
 
 func (f *folder) discard() {
 	_, _ = f.root.Close(), spool.RemoveTree(f.root.Name()) // the first error matters more
+}
+
+func (f *folder) flush() error {
+	top, err := os.Open(f.root.Name())
+	if err != nil {
+		return err
+	}
+	return errors.Join(durable.FileSystem(int(top.Fd())), top.Close())
 }

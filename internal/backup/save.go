@@ -97,9 +97,3 @@ func begin(path string) (to target, err error) {
 	}
 	return to, err
 }
-
-func syncFolder(dir string) {
-	if folder, err := os.Open(dir); err == nil {
-		_ = errors.Join(folder.Sync(), folder.Close()) // some file systems cannot
-	}
-}

@@ -117,7 +117,7 @@ func fromTable(spec *job.Spec, f farm.Fleet, table []price.Offer) plan.Stall {
 
 // listedWays are the best that each provider would have, were it a fleet.
 func listedWays(spec *job.Spec, table []price.Offer, now time.Time) (ways []plan.Way) {
-	for _, name := range []string{farm.RunPod, farm.Lambda, farm.Vast, farm.CoreWeave} {
+	for _, name := range farm.Providers {
 		f := farm.Fleet{Backend: name, Sharing: farm.ShareMemory, Rental: &farm.RentalSettings{}}
 		found := plan.Rentals(spec, fromTable(spec, f, table), now)
 		ways = append(ways, found[:min(1, len(found))]...)

@@ -42,7 +42,7 @@ func serveBackup(ctx context.Context, h home.Home, hostname string, opts Options
 	deputies := deputy.NewPool(&deputy.Desk{Home: h}, deputy.Config{Log: opts.Log})
 	defer deputies.Close()
 	backends := map[string]backend.Backend{}
-	for _, name := range []string{farm.Local, farm.SSH, farm.Slurm, farm.Kubernetes, farm.Deadline, farm.RunPod, farm.Lambda, farm.Vast, farm.CoreWeave} {
+	for _, name := range append([]string{farm.Local, farm.SSH, farm.Slurm, farm.Kubernetes, farm.Deadline}, farm.Providers...) {
 		backends[name] = backup.Shelf{Home: h, Account: label.Account, Others: deputies.Backend(farm.Local)}
 	}
 	controller, err := control.Inspect(db, backends, costs, opts.Log)

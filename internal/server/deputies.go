@@ -10,6 +10,7 @@ import (
 	"github.com/croft/croft/internal/backend/host"
 	"github.com/croft/croft/internal/backend/remote"
 	"github.com/croft/croft/internal/backend/rented"
+	"github.com/croft/croft/internal/core/farm"
 	"github.com/croft/croft/internal/core/ledger"
 	"github.com/croft/croft/internal/deputy"
 	"github.com/croft/croft/internal/home"
@@ -36,7 +37,7 @@ func deputyBackends(h home.Home, setup deputy.Setup) (backends map[string]backen
 	remote.Installed = setup.Installed
 	backends, closeAll = backendsOf(h, host.Config{Dir: h.Dir, Deputy: setup.Program}, account.Name(ledger.Owner(os.Geteuid())))
 	lodger := rented.NewLodger(h)
-	for _, name := range providers {
+	for _, name := range farm.Providers {
 		backends[name] = lodger
 	}
 	return backends, closeAll

@@ -12,12 +12,9 @@ import (
 	"github.com/croft/croft/internal/deputy"
 )
 
-// providers are the backends whose machines are rented.
-var providers = []string{farm.RunPod, farm.Lambda, farm.Vast, farm.CoreWeave}
-
 // rentedLine carries a deputy's calls to the rented machine that it is named for.
 var rentedLine = deputy.Stream[string]{Name: "rented/line", Always: true, Open: func(_ context.Context, desk *deputy.Desk, machine string) (func(*net.UnixConn), error) {
-	lodger, ok := desk.Backends[providers[0]].(*rented.Lodger)
+	lodger, ok := desk.Backends[farm.Providers[0]].(*rented.Lodger)
 	if !ok {
 		return nil, errors.New("only a deputy takes a line to a rented machine")
 	}

@@ -37,7 +37,7 @@ func openRenting(h home.Home, db *store.Store, backends map[string]backend.Backe
 	}
 	machines := rented.NewBackend(h, loop)
 	machines.Dial = kubernetes.Dial
-	for _, name := range providers {
+	for _, name := range farm.Providers {
 		backends[name] = machines
 	}
 	return &renting{loop, machines, log}, nil

@@ -19,7 +19,7 @@ const (
 
 // layers may import only themselves and those after them.
 var layers = []string{
-	"cli", "server", "web", "api", "control", "backup", "depot", "deputy", "backend", "rental", "provider", "stack", "runner", "workspace", "attach", "amazon", "notify", "secret", "token", "store", "sizing", "prices", "hub", "device", "home", "account", "format", "core", "sleep", "seeded", "published",
+	"cli", "server", "web", "api", "control", "backup", "depot", "deputy", "backend", "rental", "provider", "stack", "runner", "workspace", "attach", "amazon", "notify", "secret", "token", "store", "sizing", "prices", "hub", "device", "home", "account", "format", "core", "sleep", "durable", "seeded", "published",
 }
 
 // impure is what core, which does no I/O, may not import, nor anything under it.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/croft/croft/internal/durable"
 	"github.com/croft/croft/internal/runner/spool"
 )
 
@@ -38,7 +39,7 @@ func save[T any](f folder, name string, value T) error {
 	if err := os.Rename(partial, f.path(name)); err != nil {
 		return err
 	}
-	return errors.Join(syncFolder(string(f)), syncFolder(filepath.Dir(string(f))))
+	return errors.Join(durable.Folder(string(f)), durable.Folder(filepath.Dir(string(f))))
 }
 
 func load[T any](f folder, name string, into *T) error {
@@ -62,14 +63,6 @@ func writeAt(path string, data []byte, offset int64) error {
 		_, err = file.WriteAt(data, offset)
 	}
 	return errors.Join(err, file.Sync(), file.Close())
-}
-
-func syncFolder(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }
 
 // prune leaves only the log.

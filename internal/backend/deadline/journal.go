@@ -13,6 +13,7 @@ import (
 	"github.com/croft/croft/internal/core/job"
 	"github.com/croft/croft/internal/core/lease"
 	"github.com/croft/croft/internal/core/ledger"
+	"github.com/croft/croft/internal/durable"
 	"github.com/croft/croft/internal/runner/spool"
 )
 
@@ -159,7 +160,7 @@ func (j *journal) commit() error {
 		return err
 	}
 	if j.size == 0 {
-		if err := syncFolder(string(j.folder)); err != nil {
+		if err := durable.Folder(string(j.folder)); err != nil {
 			return err
 		}
 	}

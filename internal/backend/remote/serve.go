@@ -10,8 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"syscall"
-	"time"
 
 	"github.com/croft/croft/internal/backend"
 	"github.com/croft/croft/internal/backend/host"
@@ -65,20 +63,14 @@ func Serve(dir string, served Served) error {
 
 // succeed ends the agent of a connection that was cut without its knowing. It would keep the runners' bells.
 func succeed(dir string) error {
-	const patience = 5 * time.Second
 	self, err := proctree.Self()
 	if err != nil {
 		return err
 	}
 	path := filepath.Join(dir, "agent")
 	who, _ := os.ReadFile(path)
-	if last, err := proctree.ParseIdentity(string(who)); err == nil && last.Alive() {
-		_ = last.Signal(syscall.SIGKILL) // it may have just gone by itself
-		for deadline := time.Now().Add(patience); last.Alive(); time.Sleep(5 * time.Millisecond) {
-			if time.Now().After(deadline) {
-				return fmt.Errorf("the last agent, process %d, will not end", last.PID)
-			}
-		}
+	if last, err := proctree.ParseIdentity(string(who)); err == nil && !last.End() {
+		return fmt.Errorf("the last agent, process %d, will not end", last.PID)
 	}
 	return os.WriteFile(path, []byte(self.String()), 0o600)
 }

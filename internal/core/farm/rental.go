@@ -42,9 +42,12 @@ type RentalSettings struct {
 	AllowUnattended bool `json:"allow_unattended,omitempty"`
 }
 
+// Providers are the backends whose machines are rented.
+var Providers = []string{RunPod, Lambda, Vast, CoreWeave}
+
 // Rents reports whether a backend's machines are rented from a provider.
 func Rents(backend string) bool {
-	return slices.Contains([]string{RunPod, Lambda, Vast, CoreWeave}, backend)
+	return slices.Contains(Providers, backend)
 }
 
 // IdleTime is the Idle in force.
