@@ -33,6 +33,11 @@ type owner struct {
 
 func newOwner(t *testing.T) *owner {
 	t.Parallel()
+	return loneOwner(t)
+}
+
+// loneOwner runs with no test beside it. Another's child holds every lock from its fork until its exec, so a released copy can seem taken.
+func loneOwner(t *testing.T) *owner {
 	dir := t.TempDir()
 	return &owner{t, dir, condatest.Channel(t), []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "BUILDS=" + dir + "/builds", "HOLD=" + dir + "/hold"}}
 }
@@ -111,7 +116,7 @@ func TestCopiesReferOnlyToThemselves(t *testing.T) {
 }
 
 func TestEveryChangeIsUndone(t *testing.T) {
-	o := newOwner(t)
+	o := loneOwner(t)
 	c := o.ready("hello")
 	fresh := o.contents(c.Prefix)
 	outside := t.TempDir()
